@@ -1,0 +1,1 @@
+"""Timings and label curves. Run each as `python -m benchmarks.NAME`."""

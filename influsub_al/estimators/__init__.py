@@ -1,0 +1,1 @@
+"""scikit-learn estimators seen as outputs, features and a loss."""
