@@ -1,0 +1,161 @@
+"""CSV and TSV: find the dialect and the header, and remember which lines each row came from."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from statistics import median_high
+from typing import Any
+
+import pyarrow as pa
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
+
+from influsub_al.errors import InputError
+from influsub_al.tables.table import Parsed, check_shape, join_records
+
+MAX_CELL_CHARACTERS = 10_000_000
+DELIMITERS = ",\t;|"
+TOP_ROWS = 60  # the dialect and the header are judged on these
+CELLS_PER_CHUNK = 200_000
+TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Record:
+    cells: list[str]
+    start: int  # lines[start:stop] is its text
+    stop: int
+
+
+def parse_delimited(text: str, encoding: str) -> Parsed:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    mark = "\ufeff" * text.startswith("\ufeff")
+    lines = _split_lines(text[len(mark) :])
+    delimiter = _find_delimiter(lines)
+    try:
+        header, cells, starts, stops = _read_rows(lines, delimiter)
+    except csv.Error as error:
+        if delimiter != "\t":
+            raise InputError(str(error)) from error
+        # In plain TSV a quotation mark is a character like any other.
+        header, cells, starts, stops = _read_rows(lines, delimiter, quoting=csv.QUOTE_NONE)
+
+    def excerpt(positions: Sequence[int]) -> bytes:
+        head = mark + "".join(lines[: header.stop])
+        records = ("".join(lines[starts[row] : stops[row]]) for row in positions)
+        return join_records(head, records, head[len(head.rstrip("\r\n")) :]).encode(encoding)
+
+    return Parsed(header.cells, cells, excerpt, [start + 1 for start in starts], delimiter)
+
+
+def _split_lines(text: str) -> list[str]:
+    # str.splitlines would also break at form feeds and Unicode separators, which are part of a cell.
+    return io.StringIO(text, newline="").readlines()
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    candidates, sample_lines = [], 0
+    for delimiter in DELIMITERS:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            widths = [len(row) for row in islice(filter(_is_filled, reader), TOP_ROWS)]
+        except csv.Error:
+            continue
+        if widths and median_high(widths) > 1:
+            check_shape(0, median_high(widths))
+            candidates.append(SimpleDialect(delimiter, '"', ""))
+            sample_lines = max(sample_lines, reader.line_num)
+    if len(candidates) > 1:
+        sample = "".join(lines[:sample_lines])[:200_000]
+        scores = ConsistencyDetector().compute_consistency_scores(sample, candidates)
+        candidates.sort(key=lambda dialect: -(scores[dialect].Q or 0))
+    return str(candidates[0].delimiter) if candidates else ","
+
+
+def _is_filled(cells: list[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def _records(lines: list[str], delimiter: str, **options: Any) -> Iterator[Record]:
+    """The rows that are not blank. Strict quoting, or one stray mark would swallow the rows after it."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True, **options)
+    start = 0
+    try:
+        for cells in reader:
+            if _is_filled(cells):
+                yield Record(cells, start, reader.line_num)
+            start = reader.line_num
+    except csv.Error as error:
+        raise csv.Error(
+            f"Line {start + 1} has a quotation mark that is not closed, or a cell of over "
+            f'{MAX_CELL_CHARACTERS:,} characters ({error}). Inside quotes, write " as "".'
+        ) from error
+
+
+def _read_rows(
+    lines: list[str], delimiter: str, **options: Any
+) -> tuple[Record, list[pa.Array], list[int], list[int]]:
+    records = _records(lines, delimiter, **options)
+    top = list(islice(records, TOP_ROWS))
+    if not top:
+        raise InputError("It is empty.")
+    position = _find_header(top)
+    header, body = top[position], chain(top[position + 1 :], records)
+    width = len(header.cells)
+    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    starts: list[int] = []
+    stops: list[int] = []
+    last = header
+    # Arrow holds a cell in a fraction of the memory of a Python string.
+    while batch := list(islice(body, max(100, CELLS_PER_CHUNK // width))):
+        check_shape(len(starts) + len(batch), width)
+        rows = [row.cells if len(row.cells) == width else _fit(row, header) for row in batch]
+        for chunk, column in zip(chunks, zip(*rows, strict=True), strict=True):
+            chunk.append(pa.array(column, pa.large_string()))
+        starts += [row.start for row in batch]
+        stops += [row.stop for row in batch]
+        last = batch[-1]
+    _refuse_totals(last)
+    columns = [pa.chunked_array(chunk, pa.large_string()).combine_chunks() for chunk in chunks]
+    return header, columns, starts, stops
+
+
+def _fit(row: Record, header: Record) -> list[str]:
+    width = len(header.cells)
+    if _is_filled(row.cells[width:]):
+        raise InputError(
+            f"Line {row.start + 1} has {len(row.cells)} cells, but the header on line {header.start + 1} has "
+            f"{width}. Put quotes around any cell that holds the separator."
+        )
+    return (row.cells + [""] * width)[:width]
+
+
+def _find_header(top: list[Record]) -> int:
+    """The position of the column names, below any title, export details or group names."""
+    width = median_high(len(row.cells) for row in top)
+    if width == 1:
+        return 0
+    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in top]
+    enough = max(2, median_high(filled) // 2 + 1) if max(filled) > 1 else 1
+    for position, row in enumerate(top):
+        is_note = row.cells[0].startswith("# ") or (row.cells[0].endswith(":") and filled[position] <= 2)
+        if filled[position] >= enough and not is_note and not _names_groups(top[position : position + 3]):
+            return position
+    return 0
+
+
+def _names_groups(rows: list[Record]) -> bool:
+    """Whether the first row only spans the second, which names the columns of the third."""
+    if len(rows) < 3 or all(map(str.strip, rows[0].cells[1:])):
+        return False
+    has_number = [any(cell.strip()[:1].isdigit() for cell in row.cells) for row in rows]
+    return all(map(str.strip, rows[1].cells)) and not has_number[1] and has_number[2]
+
+
+def _refuse_totals(last: Record) -> None:
+    first, *rest = (cell.strip() for cell in last.cells if cell.strip())
+    if len(last.cells) > 2 and TOTALS.fullmatch(first) and not any(cell[0].isalpha() for cell in rest):
+        raise InputError(f"Line {last.start + 1} is a row of totals ({first!r}), not an example. Delete it.")
