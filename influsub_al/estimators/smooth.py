@@ -1,0 +1,192 @@
+"""A fitted scikit-learn linear model as the problem that it solved:
+
+    minimise  Σ rows weight · loss(features @ coefficients + intercepts, target)  +  ½ Σ penalty · parameter²
+
+`smooth_model` undoes each estimator's own scaling of the loss, the penalty, the intercept and the classes.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import linear_model as linear
+from sklearn.base import is_classifier
+from sklearn.svm import LinearSVC
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from influsub_al.errors import InputError
+from influsub_al.influence import losses
+from influsub_al.influence.hessian import Features, Hessian, linear_outputs
+from influsub_al.influence.losses import Floats, Loss
+
+RIDGES = (linear.Ridge, linear.RidgeCV, linear.RidgeClassifier, linear.RidgeClassifierCV)
+GENERALISED = (linear.PoissonRegressor, linear.GammaRegressor, linear.TweedieRegressor)
+SMOOTH = (
+    *RIDGES,
+    *GENERALISED,
+    linear.LinearRegression,
+    linear.HuberRegressor,
+    linear.LogisticRegression,
+    LinearSVC,
+)
+
+
+class NoHessianError(InputError):
+    """The estimator does not minimise a smooth loss of linear outputs."""
+
+
+@dataclass(frozen=True)
+class SmoothModel:
+    """Outputs and targets are (rows, outputs); a binary classifier has one output."""
+
+    loss: Loss
+    parameters: Floats  # (features + 1, outputs), the intercepts last
+    penalty: Floats  # shaped like parameters; infinite where one is not fitted
+    penalty_share: Floats  # the gradient that each row adds, where the penalty is on the mean loss
+    classes: Any  # None in regression
+    class_weights: Floats | None  # (classes, 1), or (classes, outputs) where they differ by output
+    n_predictions: int  # the outputs that users see: all but Huber's scale
+
+    def outputs(self, features: Features) -> Floats:
+        return linear_outputs(features, self.parameters)
+
+    def targets(self, y: Any) -> Floats:
+        """Numbers as they are; classes as +1 for the output of the row's class and −1 for the others."""
+        if self.classes is None:
+            return self._numbers(y)
+        signs = 2 * np.eye(len(self.classes)) - 1
+        return np.take(signs[:, -self.n_predictions :], self.class_positions(y), axis=0)
+
+    def weights(self, targets: Floats) -> Floats:
+        """Each row's weight in the fit, to multiply arrays of (rows, outputs)."""
+        if self.class_weights is None:
+            return np.ones((len(targets), 1))
+        is_binary = targets.shape[1] == 1
+        return self.class_weights[(targets[:, 0] > 0).astype(int) if is_binary else targets.argmax(axis=1)]
+
+    def hessian(self, features: Features, targets: Floats) -> Hessian:
+        curvature = self.loss.curvature(self.outputs(features), targets)
+        return Hessian(features, curvature.weighted(self.weights(targets)), self.penalty)
+
+    def class_positions(self, y: Any) -> Any:
+        labels = np.asarray(y)
+        if labels.size != len(labels):
+            raise InputError(f"A classifier needs one label a row, but the labels have shape {labels.shape}.")
+        positions = pd.Index(self.classes).get_indexer(labels.ravel())
+        if (positions < 0).any():
+            unseen = labels.ravel()[positions < 0][:1].tolist()[0]
+            raise InputError(
+                f"The label {unseen!r} is not among the {len(self.classes)} that the model knows."
+            )
+        return positions
+
+    def _numbers(self, y: Any) -> Floats:
+        targets = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
+        if targets.shape[1] != self.n_predictions:
+            raise InputError(f"The model has {self.n_predictions} outputs, but y has {targets.shape[1]}.")
+        if not np.isfinite(targets).all():
+            raise InputError("The targets hold NaN or infinity.")
+        power = self.loss.power if isinstance(self.loss, losses.Tweedie) else 0
+        if (power >= 1 and (targets < 0).any()) or (power >= 2 and (targets == 0).any()):
+            raise InputError(
+                f"A target of {targets.min():g} is outside the range of this model's distribution."
+            )
+        return targets
+
+
+def smooth_model(estimator: Any, y_train: Any) -> SmoothModel:
+    """Describe a linear `estimator` (a Pipeline's last step) that was fitted to the labels `y_train`."""
+    check_smooth(estimator)
+    check_is_fitted(estimator)
+    coefficients = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+    coefficients = np.atleast_2d(coefficients).T.astype(np.float64)
+    n_predictions = coefficients.shape[1]
+    parameters = np.vstack([coefficients, np.broadcast_to(estimator.intercept_, n_predictions)])
+    loss, strength = _loss_and_penalty(estimator, n_predictions, len(y_train))
+    penalty = np.zeros_like(parameters)
+    penalty[:-1] = strength
+    share = penalty * parameters / len(y_train) * isinstance(estimator, GENERALISED)
+    if not estimator.fit_intercept:
+        penalty[-1] = np.inf
+    elif _uses_liblinear(estimator):  # its intercept is the coefficient of a constant feature
+        penalty[-1] = strength / estimator.intercept_scaling**2
+    if isinstance(estimator, linear.HuberRegressor):
+        no_coefficients = np.zeros(len(coefficients))
+        parameters = np.column_stack([parameters, np.append(no_coefficients, estimator.scale_)])
+        penalty = np.column_stack([penalty, np.append(no_coefficients + np.inf, 0)])
+        share = np.zeros_like(parameters)
+    classes = estimator.classes_ if is_classifier(estimator) else None
+    return SmoothModel(
+        loss, parameters, penalty, share, classes, _class_weights(estimator, y_train), n_predictions
+    )
+
+
+def check_smooth(estimator: Any) -> None:
+    """Raise NoHessianError unless `smooth_model` can describe this estimator, fitted or not."""
+    if obstacle := _obstacle(estimator):
+        raise NoHessianError(
+            f"{type(estimator).__name__} {obstacle}, so it has no Hessian to take influence through. "
+            "Use LogisticRegression, LinearSVC, Ridge, LinearRegression, HuberRegressor or a Poisson, Gamma or "
+            "Tweedie regressor, with an L2 penalty or none. With their defaults, influence_query and "
+            "select_subset serve any model."
+        )
+
+
+def _obstacle(estimator: Any) -> str | None:
+    if not isinstance(estimator, SMOOTH):
+        return "is not one of the smooth linear models"
+    if getattr(estimator, "positive", False):
+        return "keeps its coefficients positive"
+    if _has_l1_penalty(estimator):
+        return "has an L1 penalty"
+    if isinstance(estimator, LinearSVC) and (estimator.loss == "hinge" or estimator.multi_class != "ovr"):
+        return "has a hinge loss with a kink"
+    return None
+
+
+def _has_l1_penalty(estimator: Any) -> bool:
+    penalty = getattr(estimator, "penalty", "l2")
+    if penalty in ("l1", "l2", None):
+        return bool(penalty == "l1")
+    ratio = getattr(estimator, "l1_ratio_", getattr(estimator, "l1_ratio", 0))
+    return any(np.ravel(ratio)) and getattr(estimator, "C", 1) != np.inf
+
+
+def _uses_liblinear(estimator: Any) -> bool:
+    return isinstance(estimator, LinearSVC) or getattr(estimator, "solver", None) == "liblinear"
+
+
+def _loss_and_penalty(estimator: Any, n_outputs: int, n_rows: int) -> tuple[Loss, Any]:
+    if isinstance(estimator, linear.LinearRegression):
+        return losses.SquaredError(), 0.0
+    if isinstance(estimator, RIDGES):
+        return losses.SquaredError(), 2 * np.asarray(_chosen(estimator, "alpha"))
+    if isinstance(estimator, linear.HuberRegressor):
+        return losses.Huber(estimator.epsilon), 2 * estimator.alpha
+    if isinstance(estimator, GENERALISED):
+        power = getattr(estimator, "power", 1 if isinstance(estimator, linear.PoissonRegressor) else 2)
+        link = getattr(estimator, "link", "log")
+        log_link = link == "log" or (link == "auto" and power > 0)
+        return losses.Tweedie(power, log_link), 2 * n_rows * estimator.alpha
+    strength = 0.0 if getattr(estimator, "penalty", "l2") is None else 1 / np.asarray(_chosen(estimator, "C"))
+    if isinstance(estimator, LinearSVC):
+        return losses.SquaredHinge(), strength
+    one_vs_rest = _uses_liblinear(estimator) or getattr(estimator, "multi_class", None) == "ovr"
+    return losses.Logistic() if n_outputs == 1 or one_vs_rest else losses.Softmax(), strength
+
+
+def _chosen(estimator: Any, name: str) -> Any:
+    """A setting, or the value that the estimator's own cross-validation chose for it."""
+    return getattr(estimator, f"{name}_") if hasattr(estimator, f"{name}_") else getattr(estimator, name)
+
+
+def _class_weights(estimator: Any, y_train: Any) -> Floats | None:
+    if getattr(estimator, "class_weight", None) is None:
+        return None
+    weights = compute_class_weight(estimator.class_weight, classes=estimator.classes_, y=np.ravel(y_train))
+    if _uses_liblinear(estimator) and len(weights) > 2:
+        return np.asarray(1 + np.diag(weights - 1))  # it weighs a class only in that class's own problem
+    return np.asarray(weights[:, None], dtype=np.float64)
