@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import linear_model as linear
 from sklearn.base import is_classifier
@@ -57,7 +58,7 @@ class SmoothModel:
         """Numbers as they are; classes as +1 for the output of the row's class and −1 for the others."""
         if self.classes is None:
             return self._numbers(y)
-        signs = 2 * np.eye(len(self.classes)) - 1
+        signs: Floats = 2 * np.eye(len(self.classes)) - 1
         return np.take(signs[:, -self.n_predictions :], self.class_positions(y), axis=0)
 
     def weights(self, targets: Floats) -> Floats:
@@ -65,13 +66,14 @@ class SmoothModel:
         if self.class_weights is None:
             return np.ones((len(targets), 1))
         is_binary = targets.shape[1] == 1
-        return self.class_weights[(targets[:, 0] > 0).astype(int) if is_binary else targets.argmax(axis=1)]
+        classes = (targets[:, 0] > 0).astype(int) if is_binary else targets.argmax(axis=1)
+        return np.asarray(self.class_weights[classes])
 
     def hessian(self, features: Features, targets: Floats) -> Hessian:
         curvature = self.loss.curvature(self.outputs(features), targets)
         return Hessian(features, curvature.weighted(self.weights(targets)), self.penalty)
 
-    def class_positions(self, y: Any) -> Any:
+    def class_positions(self, y: Any) -> NDArray[np.intp]:
         labels = np.asarray(y)
         if labels.size != len(labels):
             raise InputError(f"A classifier needs one label a row, but the labels have shape {labels.shape}.")
@@ -81,7 +83,7 @@ class SmoothModel:
             raise InputError(
                 f"The label {unseen!r} is not among the {len(self.classes)} that the model knows."
             )
-        return positions
+        return np.asarray(positions)
 
     def _numbers(self, y: Any) -> Floats:
         targets = np.asarray(y, dtype=np.float64).reshape(len(y), -1)
@@ -129,8 +131,8 @@ def check_smooth(estimator: Any) -> None:
     if obstacle := _obstacle(estimator):
         raise NoHessianError(
             f"{type(estimator).__name__} {obstacle}, so it has no Hessian to take influence through. "
-            "Use LogisticRegression, LinearSVC, Ridge, LinearRegression, HuberRegressor or a Poisson, Gamma or "
-            "Tweedie regressor, with an L2 penalty or none. With their defaults, influence_query and "
+            "Use LogisticRegression, LinearSVC, Ridge, LinearRegression, HuberRegressor or a Poisson, Gamma "
+            "or Tweedie regressor, with an L2 penalty or none. With their defaults, influence_query and "
             "select_subset serve any model."
         )
 

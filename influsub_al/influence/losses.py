@@ -91,7 +91,7 @@ class SquaredHinge(Loss):
         return -2 * y * np.maximum(1 - y * z, 0)
 
     def curvature(self, z: Floats, y: Floats) -> Curvature:
-        return Curvature(2.0 * (y * z < 1))
+        return Curvature(np.where(y * z < 1, 2.0, 0.0))
 
 
 class Softmax(Loss):
@@ -111,7 +111,7 @@ class Softmax(Loss):
 
     @staticmethod
     def _probabilities(z: Floats) -> Floats:
-        odds = z - z.max(axis=1, keepdims=True)
+        odds: Floats = z - z.max(axis=1, keepdims=True)
         np.exp(odds, out=odds)
         odds /= np.einsum("ik->i", odds)[:, None]
         return odds

@@ -87,6 +87,8 @@ def _native(name: str, column: pa.Array) -> Any:
         return _narrow(np.where(np.isfinite(values), values, np.nan))
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return pd.to_datetime(column.to_pandas(), utc=True).dt.tz_localize(None)
+    if pa.types.is_nested(kind):
+        return column.to_pandas()
     if pa.types.is_duration(kind):
         return column.to_pandas().dt.total_seconds()
     try:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from influsub_al.errors import InputError
 from influsub_al.tables.table import Table, loose_name
-
-Target = Literal["class", "number"]
+from influsub_al.targets import FEW_CLASSES, Target, guess_target
 
 # What R, databases and spreadsheets write for an empty cell.
 NO_LABEL = {"NA", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"}
-FEW_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -31,13 +29,15 @@ class Examples:
 def labelled_examples(table: Table, label: str, target: Target | None = None) -> Examples:
     name = table.column(label)
     labels = table.frame[name]
+    if _holds_vectors(labels):
+        raise InputError(f"Column {name!r} holds lists of numbers. A label must be one class or one number.")
     if not pd.api.types.is_numeric_dtype(labels):
         labels = _class_names(labels)
     positions = np.flatnonzero(labels.notna())
     labels = labels.iloc[positions]
     if labels.nunique() < 2:
         raise InputError(f"Column {name!r} has {labels.nunique()} different labels. At least 2 are needed.")
-    target = target or _guess_target(labels)
+    target = target or guess_target(labels)
     if target == "number" and not pd.api.types.is_numeric_dtype(labels):
         raise InputError(f"Column {name!r} holds text such as {labels.iloc[0][:40]!r}, not numbers.")
     if target == "class" and labels.nunique() > max(FEW_CLASSES, len(labels) / 2):
@@ -46,12 +46,20 @@ def labelled_examples(table: Table, label: str, target: Target | None = None) ->
             "too many to be classes. Is it the label?"
         )
     features = table.frame.drop(columns=name).iloc[positions].reset_index(drop=True)
-    features = features.loc[:, features.nunique(dropna=False) > 1]
+    features = features.loc[:, [_varies(column) for _, column in features.items()]]
     if features.columns.empty:
         raise InputError(f"No column other than {name!r} varies, so there is nothing to learn from.")
     # The order of a file's columns should not change a result.
     features = features[sorted(features.columns, key=loose_name)]
     return Examples(features, _as_array(labels, target), target, positions)
+
+
+def _holds_vectors(column: pd.Series) -> bool:
+    return bool(column.dtype == object) and any(isinstance(cell, np.ndarray) for cell in column.dropna()[:1])
+
+
+def _varies(column: pd.Series) -> bool:
+    return _holds_vectors(column) or any(part.nunique(dropna=False) > 1 for part in (column[:100], column))
 
 
 def _class_names(labels: pd.Series) -> pd.Series:
@@ -66,19 +74,6 @@ def _class_names(labels: pd.Series) -> pd.Series:
             key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
             spelling[name] = commonest.setdefault(key if len(key) > 1 else name, name)  # a and A may differ
     return names.map(spelling)
-
-
-def _guess_target(labels: pd.Series) -> Target:
-    if not pd.api.types.is_numeric_dtype(labels):
-        return "class"
-    if (labels != labels.round()).any():
-        return "number"
-    counts = labels.value_counts()
-    if len(counts) <= min(FEW_CLASSES, max(2, len(labels) / 2)):
-        return "class"
-    # Many class numbers count up from 0 or 1 and are all in use. A quantity has gaps or thin tails.
-    counts_up = labels.min() in (0, 1) and labels.max() - labels.min() == len(counts) - 1
-    return "class" if counts_up and counts.min() >= max(5, counts.max() / 10) else "number"
 
 
 def _as_array(labels: pd.Series, target: Target) -> NDArray[Any]:

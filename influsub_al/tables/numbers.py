@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 from influsub_al.errors import InputError
 
 # These stand for a missing value among numbers. Among words they are words.
-GAPS = pa.array(
-    "na n/a n.a. nan null none nil missing unknown ? - -- – — . \\n <na> inf -inf infinity -infinity "
-    "#n/a #div/0! #value! #ref! #num! #name? #null!".split(" "),
-    pa.large_string(),
+GAPS = (
+    r"^(n/?a|n\.a\.|nan|null|none|nil|missing|unknown|\\n|<na>|[-+]?inf(inity)?|[-–—?.]+|#[a-z/0]+[!?]|#n/a)$"
 )
 DRESSED = re.compile(
     r"(?P<lead>[-+(]?)(?P<currency>[$€£¥₹]?) ?(?P<sign>-?)(?P<digits>[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?)"
@@ -48,12 +46,12 @@ class Numbers:
 
 def read_numbers(cells: pa.Array, locate: Callable[[int], str]) -> Numbers | None:
     """The numbers in a column of trimmed text, or None if it is not a column of numbers."""
-    sample = [cell for cell in cells.drop_null()[:300].to_pylist() if len(cell) < 50]
-    if cells.null_count < len(cells) and not sample:
+    top = cells.drop_null()[:300]
+    if len(top) and not pc.any(pc.match_substring_regex(top, rf"\d|{GAPS}", ignore_case=True)).as_py():
         return None
     values = _cast(cells)
     if values is None:
-        cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), GAPS), None, cells)
+        cells = pc.if_else(pc.match_substring_regex(cells, GAPS, ignore_case=True), None, cells)
         if cells.null_count == len(cells):
             return None
         values = _cast(cells)
@@ -137,5 +135,6 @@ def _refuse_strays(
     for row in strays.tolist():
         if not CODE.fullmatch(cell := cells[row].as_py()):
             raise InputError(
-                f"{locate(row)} has {cell[:40]!r}, where the other rows have numbers. Correct or empty that cell."
+                f"{locate(row)} has {cell[:40]!r}, where the other rows have numbers. "
+                "Correct or empty that cell."
             )

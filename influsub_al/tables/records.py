@@ -98,14 +98,11 @@ def _flatten(names: list[str], columns: list[pa.Array]) -> tuple[list[str], list
 
 
 def _leaves(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """An object's fields and a vector's numbers become columns; any other list becomes its JSON text."""
+    """An object's fields become columns. A list that is not a vector becomes its JSON text."""
     if pa.types.is_struct(column.type):
         for field, child in zip(column.type, column.flatten(), strict=True):
             yield from _leaves(f"{name}.{field.name}", child)
-    elif length := _vector_length(column):
-        check_shape(len(column), length)
-        yield from ((f"{name}[{i}]", pc.list_element(column, i)) for i in range(length))
-    elif pa.types.is_nested(column.type):
+    elif pa.types.is_nested(column.type) and not _holds_vectors(column):
         yield name, _as_text(column.to_pylist())
     elif pa.types.is_dictionary(column.type):
         yield name, column.dictionary_decode()
@@ -113,11 +110,10 @@ def _leaves(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         yield name, column
 
 
-def _vector_length(column: pa.Array) -> int:
-    """The common length of a column of lists of numbers, such as embeddings; otherwise 0."""
-    if not isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        return 0
-    if not (pa.types.is_floating(column.type.value_type) or pa.types.is_integer(column.type.value_type)):
-        return 0
-    lengths = pc.list_value_length(column).drop_null().unique().to_pylist()
-    return int(lengths[0]) if len(lengths) == 1 else 0
+def _holds_vectors(column: pa.Array) -> bool:
+    """Whether it holds lists of numbers that are all of one length, such as embeddings."""
+    return (
+        isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        and (pa.types.is_floating(column.type.value_type) or pa.types.is_integer(column.type.value_type))
+        and len(pc.list_value_length(column).drop_null().unique()) == 1
+    )

@@ -1,0 +1,45 @@
+"""Users' rows as the matrix that a linear model multiplies."""
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from influsub_al.checks import Labels
+from influsub_al.errors import InputError
+from influsub_al.estimators.unwrap import Estimator, Unwrapped, unwrap
+from influsub_al.influence.hessian import Features
+from influsub_al.pool import Rows
+
+
+def is_fitted(model: Estimator) -> bool:
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def as_matrix(name: str, rows: Rows, fitted: Unwrapped, *, check_finite: bool = True) -> Features:
+    """The rows after the Pipeline's steps, dense or CSR, checked against the columns of the fit."""
+    transformed = fitted.transform(rows)
+    try:
+        validate_data(fitted.model, transformed, reset=False, skip_check_array=True)
+        return check_array(
+            transformed, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite=check_finite
+        )
+    except ValueError as error:
+        raise InputError(f"{name} does not suit the model: {error}") from error
+
+
+def fit_steps(
+    estimator: Estimator, X: Rows, y: Labels, *, check_finite: bool = True
+) -> tuple[Unwrapped, Features]:
+    """Copies of a Pipeline's steps fitted to all rows, with an unfitted last one, and what that would see."""
+    parts = unwrap(estimator)
+    steps = tuple(clone(step) for step in parts.steps)
+    for step in steps:
+        X = step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
+    model = clone(parts.model)
+    return Unwrapped(steps, model), as_matrix("X", X, Unwrapped((), model), check_finite=check_finite)

@@ -1,0 +1,119 @@
+"""How far each row's outputs would move if the model were fitted without it: one Newton step, no refit.
+
+With C = J H⁻¹ Jᵀ for the row, and its own gradient g and curvature W, the move is C (I − W C)⁻¹ g.
+For squared error this is exact.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from influsub_al.influence.hessian import Features, Hessian, row_blocks
+from influsub_al.influence.losses import Curvature, Floats
+
+# Up to these the Hessian is inverted. Beyond, that would cost more than cross-validation.
+MAX_DENSE_WIDTH = 2_000
+MAX_SPARSE_WIDTH = 500
+MAX_COUPLED_FLOPS = 3e8
+MAX_SEPARATE_FLOPS = 2e9
+LEAST_SUPPORT = 1e-8  # of 1 − leverage, which is zero for a row that alone decides a parameter
+
+
+def leave_one_out_moves(hessian: Hessian, gradients: Floats) -> Floats:
+    """(rows, outputs), from each training row's weighted gradient in its outputs."""
+    rows, width = hessian.features.shape
+    if min(rows, width) > (MAX_SPARSE_WIDTH if sparse.issparse(hessian.features) else MAX_DENSE_WIDTH):
+        return _diagonal_moves(hessian.features, _uncoupled(hessian.curvature), hessian.penalty, gradients)
+    if width > rows:
+        hessian = _in_row_space(hessian)
+    width, outputs = hessian.penalty.shape
+    if hessian.curvature.coupling is not None:
+        # Huber's scale and its prediction are too unlike to be treated apart.
+        if outputs == 2 or rows * (width * outputs) ** 2 <= MAX_COUPLED_FLOPS:
+            return _coupled_moves(hessian, gradients)
+    elif outputs == 1 or not np.ptp(hessian.curvature.spread, axis=0).any():
+        return _separate_moves(hessian, hessian.curvature.spread, gradients)
+    weights = _uncoupled(hessian.curvature)
+    if rows * width**2 * outputs <= MAX_SEPARATE_FLOPS:
+        return _separate_moves(hessian, weights, gradients)
+    return _diagonal_moves(_decorrelated(hessian, weights), weights, hessian.penalty, gradients)
+
+
+def _uncoupled(curvature: Curvature) -> Floats:
+    """A curvature for each output alone. Softmax spreads its trace over one direction fewer than it has."""
+    outputs = curvature.spread.shape[1]
+    return curvature.diagonal * (outputs / (outputs - 1) if curvature.sign < 0 else 1)
+
+
+def _in_row_space(hessian: Hessian) -> Hessian:
+    """The same problem with at most as many features as rows. The penalty is the same in any direction."""
+    features = hessian.features.astype(np.float64)
+    gram = features @ features.T
+    sizes, directions = linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
+    rotated = directions * np.sqrt(sizes.clip(0))
+    return replace(hessian, features=rotated, penalty=hessian.penalty[-len(rotated) - 1 :])
+
+
+def _coupled_moves(hessian: Hessian, gradients: Floats) -> Floats:
+    (width, outputs), curvature = hessian.penalty.shape, hessian.curvature
+    assert curvature.coupling is not None
+    inverse, identity = hessian.inverse().reshape(outputs, width, -1), np.eye(outputs)
+    moves = np.empty_like(gradients)
+    for rows in row_blocks(len(gradients), width * outputs):
+        design, coupling = hessian.design(rows), curvature.coupling[rows]
+        reach = np.concatenate(
+            [(design @ part).reshape(-1, outputs, width) @ design[:, :, None] for part in inverse], axis=2
+        )
+        own = curvature.spread[rows, :, None] * reach
+        own += curvature.sign * coupling[:, :, None] * (coupling[:, None, :] @ reach)
+        support = (1 + LEAST_SUPPORT) * identity - own
+        moves[rows] = (reach @ np.linalg.solve(support, gradients[rows, :, None]))[:, :, 0]
+    return moves
+
+
+def _separate_moves(hessian: Hessian, weights: Floats, gradients: Floats) -> Floats:
+    reach = np.empty_like(gradients)
+    for k in range(reach.shape[1]):
+        if k and all(np.array_equal(part[:, k], part[:, 0]) for part in (weights, hessian.penalty)):
+            reach[:, k] = reach[:, 0]
+            continue
+        alone = Hessian(hessian.features, Curvature(weights[:, [k]]), hessian.penalty[:, [k]])
+        inverse = alone.inverse()[0, :, 0]
+        for rows in row_blocks(len(reach), len(inverse)):
+            design = alone.design(rows)
+            reach[rows, k] = np.einsum("ij,ij->i", design @ inverse, design)
+    return reach * gradients / np.maximum(1 - weights * reach, LEAST_SUPPORT)
+
+
+def _decorrelated(hessian: Hessian, weights: Floats) -> Features:
+    """The features in the eigenbasis of the curvature that the outputs share."""
+    features = hessian.features.toarray() if sparse.issparse(hessian.features) else hessian.features
+    shared = weights.sum(axis=1).astype(features.dtype)
+    centred = features - shared @ features / shared.sum() * (not hessian.penalty[-1].any())
+    rooted = centred * np.sqrt(shared)[:, None]
+    return centred @ linalg.eigh(rooted.T @ rooted)[1]
+
+
+def _diagonal_moves(features: Features, weights: Floats, penalty: Floats, gradients: Floats) -> Floats:
+    """Treat the Hessian as diagonal, which is close for decorrelated features and for sparse ones."""
+    squares = features.power(2) if sparse.issparse(features) else np.square(features)
+    weights = np.abs(weights)
+    totals = squares.T @ weights.astype(squares.dtype) + penalty[:-1]
+    if not sparse.issparse(squares):
+        reach = squares @ _reciprocal(totals).astype(squares.dtype)
+    else:
+        # A rare word is known mostly from the row itself, so take the row's own share out of its total.
+        reach = np.empty_like(gradients)
+        for rows in row_blocks(len(reach), 1 + squares.nnz * reach.shape[1] // len(reach)):
+            block = squares[rows]
+            own = np.repeat(weights[rows], np.diff(block.indptr), axis=0) * block.data[:, None]
+            by_entry = sparse.csr_matrix(
+                (block.data, np.arange(block.nnz), block.indptr), shape=(block.shape[0], block.nnz)
+            )
+            reach[rows] = by_entry @ _reciprocal(totals[block.indices] - own)
+    return np.asarray((reach + _reciprocal(weights.sum(axis=0) + penalty[-1])) * gradients)
+
+
+def _reciprocal(totals: Floats) -> Floats:
+    return 1 / np.maximum(totals, LEAST_SUPPORT)

@@ -1,0 +1,49 @@
+"""The scores that simulations and subsamples are reported in."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
+
+from influsub_al.checks import Labels, check_choice
+from influsub_al.estimators.unwrap import Estimator
+from influsub_al.pool import Rows
+
+LOPSIDED = 0.9  # with a class this common, accuracy cannot tell a model from a constant
+
+
+def accuracy(true: Labels, predicted: Labels) -> float:
+    return float(np.mean(true == predicted))
+
+
+def balanced_accuracy(true: Labels, predicted: Labels) -> float:
+    return float(pd.Series(true == predicted).groupby(true).mean().mean())
+
+
+METRICS: dict[str, Any] = {"accuracy": accuracy, "balanced-accuracy": balanced_accuracy, "r2": r2_score}
+TITLES = {"accuracy": "accuracy", "balanced-accuracy": "balanced accuracy", "r2": "R²"}
+
+
+def choose_metric(name: str | None, y: Labels, *, classes: bool) -> str:
+    if name is not None:
+        check_choice("metric", name, ["accuracy", "balanced-accuracy"] if classes else ["r2"])
+        return name
+    if not classes:
+        return "r2"
+    return "balanced-accuracy" if pd.Series(y).value_counts(normalize=True).max() > LOPSIDED else "accuracy"
+
+
+def fit_and_predict(estimator: Estimator, X: Rows, y: Labels, X_test: Rows) -> tuple[Estimator, Labels]:
+    """A fitted copy and its predictions. With one class, that class is predicted and the copy is unfitted."""
+    model = clone(estimator)
+    is_one_class = is_classifier(model) and (y == y[0]).all()
+    with warnings.catch_warnings():
+        # Both are to be expected of a few labels, and would be repeated for every fit.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes is greater")
+        return model, (DummyClassifier() if is_one_class else model).fit(X, y).predict(X_test)

@@ -1,0 +1,34 @@
+"""The strategies that a simulation compares, in the form that `replay` calls."""
+
+import numpy as np
+
+from influsub_al.checks import Labels
+from influsub_al.estimators.linear_input import is_fitted
+from influsub_al.estimators.unwrap import Estimator, unwrap
+from influsub_al.pool import Positions, Rows, count_rows
+
+
+def influence(
+    model: Estimator, X_train: Rows, y_train: Labels, pool: Rows, size: int, rng: np.random.Generator
+) -> Positions:
+    """What `influence_query` and the Label Studio backend pick, with their defaults."""
+    from influsub_al.selection import choose_batch
+
+    return choose_batch(model, X_train, y_train, pool, size, random_state=rng).positions
+
+
+def margin(
+    model: Estimator, X_train: Rows, y_train: Labels, pool: Rows, size: int, rng: np.random.Generator
+) -> Positions:
+    """The rows whose two likeliest classes are closest; random rows until there is a model."""
+    if not is_fitted(unwrap(model).model):
+        return random(model, X_train, y_train, pool, size, rng)
+    scores = model.predict_proba(pool) if hasattr(model, "predict_proba") else model.decision_function(pool)
+    gaps = np.abs(scores) if scores.ndim == 1 else np.diff(np.sort(scores, axis=1)[:, -2:])[:, 0]
+    return np.argsort(gaps, kind="stable")[:size]
+
+
+def random(
+    model: Estimator, X_train: Rows, y_train: Labels, pool: Rows, size: int, rng: np.random.Generator
+) -> Positions:
+    return rng.choice(count_rows(pool), size, replace=False)

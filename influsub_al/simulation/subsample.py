@@ -1,0 +1,67 @@
+"""Choose a subsample for the default model, and score it on rows that took no part."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from influsub_al.checks import Labels, check_count
+from influsub_al.errors import InputError
+from influsub_al.learners import default_model
+from influsub_al.pool import Positions, Rows
+from influsub_al.simulation.scoring import METRICS, choose_metric, fit_and_predict
+from influsub_al.simulation.trial import Stages, default_features
+from influsub_al.subset import select_subset
+from influsub_al.targets import Target
+
+FEWEST_HELD_OUT = 10
+MOST_HELD_OUT = 5_000
+RANDOM_DRAWS = 5
+
+
+@dataclass(frozen=True)
+class Subsample:
+    positions: Positions  # in pick order
+    metric: str
+    held_out: int
+    score: float
+    random_scores: list[float]
+    full_score: float
+
+
+def scored_subsample(
+    X: Rows,
+    y: Labels,
+    size: int,
+    *,
+    target: Target,
+    metric: str | None,
+    text_encoder: str,
+    seed: int,
+    stages: Stages,
+) -> Subsample:
+    held_out = min(len(y) // 5, MOST_HELD_OUT, len(y) - check_count("size", size))
+    if held_out < FEWEST_HELD_OUT:
+        raise InputError(
+            f"Cannot choose {size:,} of {len(y):,} labelled rows: to score the choice, "
+            f"{FEWEST_HELD_OUT} rows must be left over and the file needs {5 * FEWEST_HELD_OUT} in all."
+        )
+    metric = choose_metric(metric, y, classes=target == "class")
+    features = default_features(X, text_encoder, stages)
+    model, rng = default_model(target, features), np.random.default_rng(seed)
+    test, rest = np.split(rng.permutation(len(y)), [held_out])
+    picks = select_subset(
+        model,
+        features[rest],
+        y[rest],
+        size,
+        objective="balanced" if metric == "balanced-accuracy" else None,
+        random_state=rng,
+        progress=stages("Choosing rows"),
+    )
+    trials = [rest[picks], *(rng.choice(rest, size, replace=False) for _ in range(RANDOM_DRAWS)), rest]
+    scores, progress = [], stages("Scoring")
+    for rows in trials:
+        _, predicted = fit_and_predict(model, features[rows], y[rows], features[test])
+        scores.append(float(METRICS[metric](y[test], predicted)))
+        progress(len(scores), len(trials))
+    return Subsample(rest[picks], metric, held_out, scores[0], scores[1:-1], scores[-1])
