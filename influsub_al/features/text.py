@@ -59,7 +59,12 @@ def _load(name: str) -> Any:
                 f"Use {', '.join([*MODELS, TFIDF])} or the name of a model that fastembed supports."
             )
         TextEmbedding.add_custom_model(
-            name, pooling=PoolingType.MEAN, normalization=True, sources=ModelSource(hf=name), dim=384
+            name,
+            pooling=PoolingType.MEAN,
+            normalization=True,
+            sources=ModelSource(hf=name),
+            dim=384,
+            additional_files=["tokenizer.json", "tokenizer_config.json"],  # completes a half-filled cache
         )
     try:
         return TextEmbedding(name, cache_dir=HF_HUB_CACHE)  # its own default is the temporary folder
