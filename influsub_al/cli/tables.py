@@ -14,6 +14,7 @@ import typer
 if TYPE_CHECKING:
     from influsub_al.simulation.trial import Stages
     from influsub_al.tables import Examples, Table
+    from influsub_al.targets import Target
 
 app = typer.Typer()
 
@@ -22,6 +23,8 @@ class Task(StrEnum):
     classes = "classes"
     numbers = "numbers"
 
+
+TARGETS: dict[Task | None, "Target"] = {Task.classes: "class", Task.numbers: "number"}
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, JSON Lines or Parquet file.")]
 Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the labels.")]
@@ -148,7 +151,7 @@ def _read(
     from influsub_al.tables import labelled_examples, read_table
 
     table = read_table(file, encoding=encoding, ignore=ignore or ())
-    examples = labelled_examples(table, label, task and ("class" if task is Task.classes else "number"))
+    examples = labelled_examples(table, label, TARGETS.get(task))
     if unlabelled := len(table.frame) - len(examples.labels):
         typer.echo(f"Left out {unlabelled:,} of {len(table.frame):,} rows: they have no label.", err=True)
     if task is None and examples.labels.dtype != object and not (examples.labels % 1).any():

@@ -169,6 +169,7 @@ class Hessian:
             return np.asarray(sum((self.design(rows) ** 2).T @ weights[rows] for rows in blocks))
         diagonal = parameter_gradient(self.features.power(2, np.float64), weights)
         diagonal[:-1] += centre * (centre * diagonal[-1] - 2 * (self.features.T @ weights))
+        diagonal[:-1] *= np.abs(diagonal[:-1]) > NEGLIGIBLE * centre**2 * diagonal[-1]  # lost in cancellation
         return diagonal
 
 

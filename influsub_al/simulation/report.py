@@ -111,5 +111,6 @@ def _verdict(baseline: str, saving: Saving) -> str:
     if saving.low > 1:
         return f"Influence needs {1 - 1 / saving.times:.0%} fewer labels than {baseline} picks: {ratio}."
     if saving.high < 1:
-        return f"No saving: influence needs {1 / saving.times - 1:.0%} more labels than {baseline} picks: {ratio}."
+        extra = 1 / saving.times - 1
+        return f"No saving: influence needs {extra:.0%} more labels than {baseline} picks: {ratio}."
     return f"No clear saving over {baseline} picks: {ratio}."
