@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 from influsub_al.checks import Labels, check_labels, check_rows, check_validation
@@ -13,7 +14,7 @@ from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.influence.hessian import Features, linear_outputs, parameter_gradient, row_blocks
 from influsub_al.influence.losses import Floats
 from influsub_al.objectives import Objective, check_objective, custom_gradient
-from influsub_al.pool import Rows, chunks, count_rows, summarise
+from influsub_al.pool import CHUNK_CELLS, Rows, chunks, count_rows, summarise
 
 
 def influence_scores(
@@ -53,7 +54,11 @@ def influence_scores(
 
     def score_block(block: Rows, start: int) -> Floats:
         scores = []
-        for chunk in chunks(block):
+        # Slicing a sparse matrix copies it, which costs more than scoring it.
+        whole = (
+            sparse.issparse(block) and not fitted.steps and block.shape[0] * direction.shape[1] <= CHUNK_CELLS
+        )
+        for chunk in [block] if whole else chunks(block, direction.shape[1]):
             # A NaN reaches the score, where it is far cheaper to look for.
             features = as_matrix("X", chunk, fitted, check_finite=False)
             scores.append(row_scores(model, direction, features, y[start : start + count_rows(chunk)]))
@@ -81,9 +86,9 @@ def row_scores(model: SmoothModel, direction: Floats, features: Features, y: Lab
     with np.errstate(invalid="ignore", over="ignore"):
         both = linear_outputs(features, np.hstack([model.parameters, direction]))  # one pass over the rows
         scores = np.empty(len(y))
-        for rows in row_blocks(len(y), 4 * outputs):
+        for rows in row_blocks(len(y), 2 * outputs):
             targets = model.targets(y[rows])
-            gradients = model.loss.gradient(np.ascontiguousarray(both[rows, :outputs]), targets)
+            gradients = model.loss.gradient(both[rows, :outputs], targets)
             if model.class_weights is not None:
                 gradients *= model.weights(targets)
             scores[rows] = np.einsum("ik,ik->i", gradients, both[rows, outputs:])

@@ -47,7 +47,7 @@ class SmoothModel:
     parameters: Floats  # (features + 1, outputs), the intercepts last
     penalty: Floats  # shaped like parameters; infinite where one is not fitted
     penalty_share: Floats  # the gradient that each row adds, where the penalty is on the mean loss
-    classes: Any  # None in regression
+    classes: pd.Index | None  # None in regression
     class_weights: Floats | None  # (classes, 1), or (classes, outputs) where they differ by output
     n_predictions: int  # the outputs that users see: all but Huber's scale
 
@@ -59,7 +59,7 @@ class SmoothModel:
         if self.classes is None:
             return self._numbers(y)
         signs: Floats = 2 * np.eye(len(self.classes)) - 1
-        return np.take(signs[:, -self.n_predictions :], self.class_positions(y), axis=0)
+        return np.take(signs[-self.n_predictions :], self.class_positions(y), axis=1).T
 
     def weights(self, targets: Floats) -> Floats:
         """Each row's weight in the fit, to multiply arrays of (rows, outputs)."""
@@ -74,10 +74,11 @@ class SmoothModel:
         return Hessian(features, curvature.weighted(self.weights(targets)), self.penalty)
 
     def class_positions(self, y: Any) -> NDArray[np.intp]:
+        assert self.classes is not None
         labels = np.asarray(y)
         if labels.size != len(labels):
             raise InputError(f"A classifier needs one label a row, but the labels have shape {labels.shape}.")
-        positions = pd.Index(self.classes).get_indexer(labels.ravel())
+        positions = self.classes.get_indexer(labels.ravel())
         if (positions < 0).any():
             unseen = labels.ravel()[positions < 0][:1].tolist()[0]
             raise InputError(
@@ -120,7 +121,7 @@ def smooth_model(estimator: Any, y_train: Any) -> SmoothModel:
         parameters = np.column_stack([parameters, np.append(no_coefficients, estimator.scale_)])
         penalty = np.column_stack([penalty, np.append(no_coefficients + np.inf, 0)])
         share = np.zeros_like(parameters)
-    classes = estimator.classes_ if is_classifier(estimator) else None
+    classes = pd.Index(estimator.classes_) if is_classifier(estimator) else None
     return SmoothModel(
         loss, parameters, penalty, share, classes, _class_weights(estimator, y_train), n_predictions
     )

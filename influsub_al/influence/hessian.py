@@ -17,9 +17,9 @@ from influsub_al.influence.losses import Curvature, Floats
 
 Features = Any  # an ndarray or a CSR matrix
 
-# Past these, products with the Hessian cost less than the matrix itself.
-MAX_DIRECT_PARAMETERS = 1_500
-MAX_DIRECT_FLOPS = 2e10
+# Past both of these, products with the Hessian cost less than the matrix itself.
+MAX_DIRECT_PARAMETERS = 300
+MAX_DIRECT_FLOPS = 1e9
 BLOCK_CELLS = 250_000  # small enough to stay in cache between two uses
 MAX_ITERATIONS = 5_000
 NEGLIGIBLE = 1e-12  # of the largest eigenvalue, once the parameters are on one scale
@@ -33,12 +33,15 @@ def row_blocks(rows: int, width: int) -> Iterator[slice]:
 def linear_outputs(features: Features, parameters: Floats) -> Floats:
     """(rows, outputs). Single-precision features are multiplied as they are, not copied."""
     precision = np.float32 if features.dtype == np.float32 else np.float64
-    return np.asarray(features @ parameters[:-1].astype(precision) + parameters[-1])
+    coefficients = parameters[:-1].astype(precision)
+    # Column by column in memory, where sums and maxima over a row's few outputs are several times faster.
+    products = features @ coefficients if sparse.issparse(features) else (coefficients.T @ features.T).T
+    return np.asarray(np.add(products, parameters[-1], order="F"))
 
 
 def parameter_gradient(features: Features, output_gradients: Floats) -> Floats:
     """The gradient in the parameters of a sum over rows, from its gradient in their outputs."""
-    return np.vstack([features.T @ output_gradients, output_gradients.sum(axis=0)])
+    return np.vstack([(output_gradients.T @ features).T, output_gradients.sum(axis=0)])
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Hessian:
     def solve(self, gradient: Floats) -> Floats:
         """H⁻¹ gradient. Directions that neither the rows nor the penalty constrain are left unmoved."""
         size, rows = self.penalty.size, self.features.shape[0]
-        is_small = size <= MAX_DIRECT_PARAMETERS and rows * size**2 <= MAX_DIRECT_FLOPS
+        is_small = size <= MAX_DIRECT_PARAMETERS or (rows + size) * size**2 <= MAX_DIRECT_FLOPS
         centred = gradient - np.outer(self._centre, gradient[-1])
         direct = is_small and not sparse.issparse(self.features)
         step = self._solve_directly(centred) if direct else self._solve_by_products(centred)
@@ -64,7 +67,8 @@ class Hessian:
     def design(self, rows: slice) -> Floats:
         """These rows' features, dense and centred, and a column of ones."""
         block = self.features[rows]
-        design = np.ones((block.shape[0], block.shape[1] + 1))
+        design = np.empty((block.shape[0], block.shape[1] + 1))
+        design[:, -1] = 1
         np.subtract(
             block.toarray() if sparse.issparse(block) else block, self._centre[:-1], out=design[:, :-1]
         )

@@ -15,8 +15,7 @@ from influsub_al.influence.losses import Curvature, Floats
 # Up to these the Hessian is inverted. Beyond, that would cost more than cross-validation.
 MAX_DENSE_WIDTH = 2_000
 MAX_SPARSE_WIDTH = 500
-MAX_COUPLED_FLOPS = 3e8
-MAX_SEPARATE_FLOPS = 2e9
+MAX_EXACT_FLOPS = 3e8
 LEAST_SUPPORT = 1e-8  # of 1 − leverage, which is zero for a row that alone decides a parameter
 
 
@@ -28,14 +27,12 @@ def leave_one_out_moves(hessian: Hessian, gradients: Floats) -> Floats:
     if width > rows:
         hessian = _in_row_space(hessian)
     width, outputs = hessian.penalty.shape
-    if hessian.curvature.coupling is not None:
-        # Huber's scale and its prediction are too unlike to be treated apart.
-        if outputs == 2 or rows * (width * outputs) ** 2 <= MAX_COUPLED_FLOPS:
-            return _coupled_moves(hessian, gradients)
-    elif outputs == 1 or not np.ptp(hessian.curvature.spread, axis=0).any():
-        return _separate_moves(hessian, hessian.curvature.spread, gradients)
+    # Huber's two outputs, the prediction and the scale, are too unlike to be treated apart.
+    is_affordable = outputs <= 2 or rows * (width * outputs) ** 2 <= MAX_EXACT_FLOPS
+    if hessian.curvature.coupling is not None and is_affordable:
+        return _coupled_moves(hessian, gradients)
     weights = _uncoupled(hessian.curvature)
-    if rows * width**2 * outputs <= MAX_SEPARATE_FLOPS:
+    if is_affordable or not np.ptp(weights, axis=1).any():
         return _separate_moves(hessian, weights, gradients)
     return _diagonal_moves(_decorrelated(hessian, weights), weights, hessian.penalty, gradients)
 
@@ -99,20 +96,28 @@ def _diagonal_moves(features: Features, weights: Floats, penalty: Floats, gradie
     """Treat the Hessian as diagonal, which is close for decorrelated features and for sparse ones."""
     squares = features.power(2) if sparse.issparse(features) else np.square(features)
     weights = np.abs(weights)
-    totals = squares.T @ weights.astype(squares.dtype) + penalty[:-1]
+    totals = squares.T @ weights + penalty[:-1]
+    intercepts = _reciprocal(weights.sum(axis=0) + penalty[-1])
     if not sparse.issparse(squares):
-        reach = squares @ _reciprocal(totals).astype(squares.dtype)
-    else:
-        # A rare word is known mostly from the row itself, so take the row's own share out of its total.
-        reach = np.empty_like(gradients)
-        for rows in row_blocks(len(reach), 1 + squares.nnz * reach.shape[1] // len(reach)):
-            block = squares[rows]
-            own = np.repeat(weights[rows], np.diff(block.indptr), axis=0) * block.data[:, None]
-            by_entry = sparse.csr_matrix(
-                (block.data, np.arange(block.nnz), block.indptr), shape=(block.shape[0], block.nnz)
-            )
-            reach[rows] = by_entry @ _reciprocal(totals[block.indices] - own)
-    return np.asarray((reach + _reciprocal(weights.sum(axis=0) + penalty[-1])) * gradients)
+        return np.asarray((squares @ _reciprocal(totals).astype(squares.dtype) + intercepts) * gradients)
+    # A rare word is known mostly from the row itself, so take the row's own share out of its total.
+    # Copies of the row go out with it, and come back as what they are: curvature along that very row.
+    shared = _summed_over_copies(features, weights)
+    reach = np.empty_like(gradients)
+    for rows in row_blocks(len(reach), 1 + squares.nnz * reach.shape[1] // len(reach)):
+        block = squares[rows]
+        own = np.repeat(shared[rows], np.diff(block.indptr), axis=0) * block.data[:, None]
+        by_entry = sparse.csr_matrix(
+            (block.data, np.arange(block.nnz), block.indptr), shape=(block.shape[0], block.nnz)
+        )
+        reach[rows] = by_entry @ _reciprocal(totals[block.indices] - own) + intercepts
+    return np.asarray(reach / (1 + reach * (shared - weights)) * gradients)
+
+
+def _summed_over_copies(features: Features, weights: Floats) -> Floats:
+    fingerprints = features @ np.random.default_rng(0).normal(size=features.shape[1])
+    groups = np.unique(fingerprints, return_inverse=True)[1]
+    return np.column_stack([np.bincount(groups, column) for column in weights.T])[groups]
 
 
 def _reciprocal(totals: Floats) -> Floats:

@@ -113,7 +113,7 @@ class Softmax(Loss):
     def _probabilities(z: Floats) -> Floats:
         odds: Floats = z - z.max(axis=1, keepdims=True)
         np.exp(odds, out=odds)
-        odds /= np.einsum("ik->i", odds)[:, None]
+        odds /= odds.sum(axis=1, keepdims=True)
         return odds
 
 

@@ -1,7 +1,6 @@
 """CSV and TSV: find the dialect and the header, and remember which lines each row came from."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from itertools import chain, islice
 from statistics import median_high
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from clevercsv.consistency import ConsistencyDetector
 from clevercsv.dialect import SimpleDialect
@@ -19,7 +19,7 @@ from influsub_al.tables.table import Parsed, check_shape, join_records
 MAX_CELL_CHARACTERS = 10_000_000
 DELIMITERS = ",\t;|"
 TOP_ROWS = 60  # the dialect and the header are judged on these
-CELLS_PER_CHUNK = 200_000
+CELLS_PER_CHUNK = 50_000
 TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -30,10 +30,8 @@ class Record:
     stop: int
 
 
-def parse_delimited(text: str, encoding: str) -> Parsed:
+def parse_delimited(lines: list[str], mark: str, encoding: str) -> Parsed:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    mark = "\ufeff" * text.startswith("\ufeff")
-    lines = _split_lines(text[len(mark) :])
     delimiter = _find_delimiter(lines)
     try:
         header, cells, starts, stops = _read_rows(lines, delimiter)
@@ -49,11 +47,6 @@ def parse_delimited(text: str, encoding: str) -> Parsed:
         return join_records(head, records, head[len(head.rstrip("\r\n")) :]).encode(encoding)
 
     return Parsed(header.cells, cells, excerpt, [start + 1 for start in starts], delimiter)
-
-
-def _split_lines(text: str) -> list[str]:
-    # str.splitlines would also break at form feeds and Unicode separators, which are part of a cell.
-    return io.StringIO(text, newline="").readlines()
 
 
 def _find_delimiter(lines: list[str]) -> str:
@@ -113,8 +106,10 @@ def _read_rows(
     while batch := list(islice(body, max(100, CELLS_PER_CHUNK // width))):
         check_shape(len(starts) + len(batch), width)
         rows = [row.cells if len(row.cells) == width else _fit(row, header) for row in batch]
-        for chunk, column in zip(chunks, zip(*rows, strict=True), strict=True):
-            chunk.append(pa.array(column, pa.large_string()))
+        by_row = pa.array(list(chain.from_iterable(rows)), pa.large_string())
+        by_column = by_row.take(np.arange(len(by_row)).reshape(-1, width).T.ravel())
+        for column, chunk in enumerate(chunks):
+            chunk.append(by_column.slice(column * len(rows), len(rows)))
         starts += [row.start for row in batch]
         stops += [row.stop for row in batch]
         last = batch[-1]

@@ -1,6 +1,7 @@
 """From a path to a table, and from chosen rows to a path."""
 
 import gzip
+import io
 import shutil
 import tempfile
 import zlib
@@ -15,7 +16,7 @@ from influsub_al.tables.records import parse_json_lines, parse_parquet
 from influsub_al.tables.table import MAX_BYTES, Parsed, Table, check_bytes
 
 FORMATS = {
-    **dict.fromkeys([".csv"], "CSV"),
+    ".csv": "CSV",
     **dict.fromkeys([".tsv", ".tab"], "TSV"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
     **dict.fromkeys([".parquet", ".pq"], "Parquet"),
@@ -40,19 +41,22 @@ def _parse(path: Path, encoding: str) -> Parsed:
     if FORMATS.get(_suffix(path)) == "Parquet":
         return parse_parquet(path)
     parse = parse_json_lines if FORMATS.get(_suffix(path)) == "JSON Lines" else parse_delimited
-    return parse(_read_text(path, encoding), encoding)
+    lines = _read_lines(path, encoding) or [""]
+    mark = "\ufeff" * lines[0].startswith("\ufeff")  # a byte-order mark is no part of the first cell
+    lines[0] = lines[0].removeprefix(mark)
+    return parse(lines, mark, encoding)
 
 
-def _read_text(path: Path, encoding: str) -> str:
+def _read_lines(path: Path, encoding: str) -> list[str]:
     with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     check_bytes(len(data))
     try:
-        return data.decode(encoding)
+        return io.TextIOWrapper(io.BytesIO(data), encoding, newline="").readlines()
     except LookupError as error:
         raise InputError(f"There is no text encoding named {encoding!r}.") from error
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+    except UnicodeError as error:
+        line = data.decode(encoding, "replace").partition("\ufffd")[0].count("\n") + 1
         raise InputError(
             f"Line {line} is not {encoding} text. Name the file's encoding with --encoding, "
             "such as cp1252 or utf-16, or save it as UTF-8."

@@ -14,9 +14,7 @@ from influsub_al.errors import InputError
 from influsub_al.tables.table import Parsed, check_bytes, check_shape, join_records, loose_name
 
 
-def parse_json_lines(text: str, encoding: str) -> Parsed:
-    mark = "\ufeff" * text.startswith("\ufeff")
-    lines = io.StringIO(text[len(mark) :], newline="").readlines()
+def parse_json_lines(lines: list[str], mark: str, encoding: str) -> Parsed:
     numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
     if not numbers:
         raise InputError("It is empty.")
