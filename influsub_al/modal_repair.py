@@ -39,8 +39,7 @@ def _fails(probe: Callable[[], object]) -> bool:
 
 
 def _check_X_y(X: Rows, y: Any, *, force_all_finite: bool = True, **options: Any) -> Any:
-    # Whether X may hold NaN is the estimator's to say: many accept it, and the others raise in `fit`.
-    return check_X_y(X, y, ensure_all_finite=False, **options)
+    return check_X_y(X, y, ensure_all_finite=force_all_finite, **options)
 
 
 def _stack(blocks: Sequence[Rows]) -> Rows:

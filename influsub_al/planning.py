@@ -1,0 +1,151 @@
+"""Turn a shortlist, the labelled rows and the validation rows into a problem for the greedy loop."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from influsub_al.checks import Labels
+from influsub_al.errors import InputError
+from influsub_al.estimators import costs
+from influsub_al.estimators.outputs import Outputs
+from influsub_al.estimators.smooth import smooth_model
+from influsub_al.estimators.stand_in import Part, blend_stand_in, cold_stand_in, own_stand_in
+from influsub_al.estimators.unwrap import Estimator, unwrap
+from influsub_al.influence.batch import Evidence, Plan
+from influsub_al.influence.contest import curvature_at
+from influsub_al.influence.covariance import MAX_KNOWN
+from influsub_al.influence.greedy import Array
+from influsub_al.influence.kernels import Indices
+from influsub_al.influence.sampling import priority_sample
+from influsub_al.objectives import Objective
+from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
+from influsub_al.shortlist import Shortlist
+
+MAX_VALIDATION = 1200
+SURE_GAP = 4.0  # a model that is surer than this of nine rows in ten has its gaps scaled down
+
+
+@dataclass(frozen=True)
+class Question:
+    """Checked input. `outputs` is None until there is a model."""
+
+    estimator: Estimator
+    outputs: Outputs | None
+    X_train: Rows
+    y_train: Labels | None
+    X_val: Rows
+    y_val: Labels | None
+    objective: Objective
+    kernel: str
+
+
+def plan_for(
+    question: Question,
+    shortlist: Shortlist,
+    candidates: Indices,
+    per_block: int,
+    pool_size: int,
+    rng: np.random.Generator,
+) -> tuple[Plan, float]:
+    """The plan, and its unit of loss. Its sites are the shortlist, then labelled rows, then validation rows."""
+    if question.outputs is None:
+        return _cold_plan(question, shortlist, candidates, per_block, rng), 1.0
+    pipeline = unwrap(question.estimator)
+    outputs = replace(question.outputs, estimator=pipeline.model)
+    by_class = costs.class_weights(outputs, question.y_train)
+    temperature = max(1.0, float(np.quantile(shortlist.gaps[shortlist.sample], 0.1)) / SURE_GAP)
+    if question.kernel == "model":
+        temperature = 1.0
+
+    def part_of(name: str, rows: Rows, y: Labels | None) -> Part:
+        try:
+            part = Part.of(outputs, pipeline.transform(rows), y)
+            if name == "X_val":
+                outputs.gaps(part.features)
+        except ValueError as error:
+            raise InputError(f"the estimator cannot predict {name}: {error}") from error
+        return replace(part, contest=replace(part.contest, gap=part.contest.gap / temperature))
+
+    parts, inflation = [part_of("X", shortlist.rows, None)], np.ones(0)
+    if question.X_train is not None:
+        limit = MAX_KNOWN if question.kernel == "blend" else count_rows(question.X_train)
+        labelled, inflation = _thinned(part_of("X_training", question.X_train, question.y_train), limit, rng)
+        parts.append(labelled)
+    known = len(shortlist.positions) + np.arange(len(inflation))
+    first_val = len(shortlist.positions) + len(known)
+
+    targets, weights = _pool_targets(shortlist, pool_size, temperature)
+    population = parts[0].contest.take(shortlist.sample)
+    validation_rows = np.empty(0, np.intp)
+    if question.X_val is not None:
+        whole = part_of("X_val", question.X_val, question.y_val)
+        validation, val_inflation = _thinned(whole, MAX_VALIDATION, rng)
+        parts.append(validation)
+        population, validation_rows = whole.contest, first_val + np.arange(len(val_inflation))
+        val_weights = val_inflation * curvature_at(validation.contest.gap) / len(whole.contest.gap)
+        if question.y_val is None:
+            targets, weights = validation_rows, val_weights
+
+    if question.kernel == "model":
+        stand_in = own_stand_in(outputs, smooth_model(pipeline.model, question.y_train), parts, by_class)
+    else:
+        stand_in = blend_stand_in(outputs, parts, shortlist.targets, by_class)
+    sites = stand_in.sites
+    if not outputs.classes:
+        weights = weights * sites.curvature[targets] / curvature_at(np.zeros(1))
+    sites.curvature[known] *= inflation
+
+    if callable(question.objective):
+        cost = np.concatenate(
+            [costs.objective_weights(question.objective, outputs, p.features, p.contest) for p in parts]
+        )[targets]
+    else:
+        if question.objective == "balanced":
+            by_class = costs.balancing_weights(population, outputs.n_classes)
+        cost = costs.row_weights(
+            sites.contest.take(targets), None if question.objective == "loss" else by_class
+        )
+    weights = weights * cost / np.average(cost, weights=weights)
+
+    evidence = (
+        None if question.y_val is None else Evidence(validation_rows, stand_in.residual[validation_rows])
+    )
+    return Plan(sites, known, candidates, per_block, targets, weights, evidence), stand_in.unit
+
+
+def _cold_plan(
+    question: Question, shortlist: Shortlist, candidates: Indices, per_block: int, rng: np.random.Generator
+) -> Plan:
+    parts, ranges = [shortlist.rows], []
+    for rows, limit in ((question.X_train, MAX_KNOWN), (question.X_val, MAX_VALIDATION)):
+        count = 0 if rows is None else count_rows(rows)
+        ranges.append(sum(map(count_rows, parts)) + np.arange(min(count, limit)))
+        if count:
+            parts.append(take_rows(rows, np.sort(rng.permutation(count)[:limit])))
+    known, validation = ranges
+    sites = cold_stand_in(question.estimator, stack_rows(parts), shortlist.targets).sites
+    targets = validation if len(validation) else shortlist.targets
+    return Plan(sites, known, candidates, per_block, targets, sites.curvature[targets] / len(targets))
+
+
+def _thinned(part: Part, limit: int, rng: np.random.Generator) -> tuple[Part, Array]:
+    """At most `limit` rows, the contested ones above all, and how many rows each stands for."""
+    curvature = curvature_at(part.contest.gap)
+    kept, weights = priority_sample(curvature, rng.random(len(curvature)), limit)
+    if len(kept) < len(curvature):
+        part = Part(
+            take_rows(part.features, kept), None if part.y is None else part.y[kept], part.contest.take(kept)
+        )
+    return part, weights / curvature[kept]
+
+
+def _pool_targets(shortlist: Shortlist, pool_size: int, temperature: float) -> tuple[Indices, Array]:
+    """The sampled targets, weighted so that their sum stands for the mean over the pool."""
+    targets = shortlist.targets
+    curvature = curvature_at(shortlist.gaps[targets] / temperature)
+    if len(shortlist.positions) < pool_size:
+        # As in priority sampling, the last row drawn sets the weight of those that got in by luck.
+        last = targets[-1]
+        threshold = curvature_at(shortlist.gaps[last]) / shortlist.draws[last, 0]
+        curvature = np.maximum(curvature, threshold)
+    return targets, curvature / pool_size
