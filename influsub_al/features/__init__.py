@@ -31,7 +31,7 @@ def featurize(
     if texts and text_encoder != TFIDF:
         encoder = SentenceEncoder(text_encoder)
         distinct = sorted({text for column in texts.values() for text in column if text}, key=_by_length)
-        vectors = {}
+        vectors: dict[str, object] = {}
         for start in range(0, len(distinct), TEXTS_PER_STEP):
             step = distinct[start : start + TEXTS_PER_STEP]
             vectors.update(zip(step, encoder.encode(step), strict=True))

@@ -1,6 +1,7 @@
 """Columns of known kinds as one feature matrix. Everything here is fitted without labels."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -99,7 +100,7 @@ class _Vectors:
 class _Table:
     """Standardised numbers, a flag for each that has gaps, and one-hot categories."""
 
-    def __init__(self, frame: pd.DataFrame, kinds: dict[str, Kind]) -> None:
+    def __init__(self, frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> None:
         self.categories = [name for name, kind in kinds.items() if kind == "category"]
         self.readers = {
             name: as_days if kind == "date" else as_numbers

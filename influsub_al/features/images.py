@@ -70,7 +70,7 @@ def _stack(images: Sequence[Image.Image], side: int) -> NDArray[np.float32]:
 
 @cache
 def _load(name: str) -> tuple[Any, Any]:
-    alternative = f"The {PIXELS} encoder needs no download, and suits small, aligned images."
+    alternative = f"`--image-encoder {PIXELS}` needs no download, and suits small, aligned images."
     try:
         with needs_extra("images"):
             import torch

@@ -70,7 +70,7 @@ def _load(name: str) -> Any:
         return TextEmbedding(name, cache_dir=HF_HUB_CACHE)  # its own default is the temporary folder
     except (OSError, ValueError) as error:
         raise InputError(
-            f"The text encoder {name} could not be downloaded ({error}). The {TFIDF} encoder needs no download."
+            f"The text encoder {name} could not be downloaded ({error}). {TFIDF} needs no download."
         ) from error
 
 

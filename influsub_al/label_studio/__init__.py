@@ -1,0 +1,1 @@
+"""Active learning for Label Studio: the backend behind `influsub serve`, `audit`, `export` and `detach`."""

@@ -1,0 +1,160 @@
+"""The loop, as annotators meet it in a real Label Studio."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from influsub_al.label_studio.backend import Listening
+from influsub_al.label_studio.queue import HELD
+from tests.label_studio.harness import Person, serving, until
+from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, TOPICS, choices, labelled, result, texts, topic
+
+
+def counts(status):
+    return {row["label"]: row["count"] for row in status["classes"]}
+
+
+def test_text_project_follows_the_queue_and_learns_over_four_rounds(project):
+    owner = project(TEXT_CONFIG, [*texts(200), {"text": "  ", "truth": "food"}])
+    theirs = {"task": owner.tasks[0], "result": result("choices", ["food"]), "model_version": "theirs"}
+    theirs = owner.api.request("POST", "predictions/", theirs)
+    right = []
+    with serving(owner, text_encoder="english", epsilon=0.3) as served:
+        status = served.trained_on(0)
+        assert status["connection"]["connected"]
+        assert [problem["task"] for problem in status["problems"]] == owner.tasks[-1:]
+        assert not any(prediction["result"] for prediction in owner.queue())
+        for done in (6, 12, 18, 24):
+            version, queue = owner.version(), owner.queue()
+            assert [task["task"] for task in status["next"]] == [one["task"] for one in queue[:8]]
+            if done > 6:
+                reasons = [task["reason"] for task in status["next"]]
+                assert [bool(one["result"]) for one in queue[:8]] == [why == "influence" for why in reasons]
+            tasks = owner.label(6, topic)
+            assert [task["id"] for task in tasks] == [one["task"] for one in queue[:6]]
+            shown = [(task["predictions"][0]["result"], topic(task["data"])) for task in tasks]
+            right = [prelabel == truth for prelabel, truth in shown if prelabel]
+            status = served.trained_on(done)
+            assert owner.version() != version
+        assert right and all(right)
+        assert 0 < status["rounds"][-1]["random"] < status["rounds"][-1]["queued"]
+        assert status["trend"]["random_picks"] > 0 and status["trend"]["latest"] is None
+        assert any(task["settles"] for task in status["next"])
+        assert status["last_error"] is None
+    versions = {prediction["model_version"] for prediction in owner.predictions()}
+    assert versions == {"theirs", HELD, owner.version()}
+    assert owner.api.request("GET", f"predictions/{theirs['id']}/")["updated_at"] == theirs["updated_at"]
+
+
+def test_near_copies_of_the_most_contested_text_are_served_once(project):
+    copies = [{"text": f"about bread goal bank soup team tax {'!' * n}", "truth": "food"} for n in range(30)]
+    owner = project(TEXT_CONFIG, [*copies, *labelled(texts(15)), *texts(200, seed=1)])
+    with serving(owner, text_encoder="english", epsilon=0) as served:
+        served.trained_on(15)
+        assert sum(one["task"] in owner.tasks[:30] for one in owner.queue()[:6]) == 1
+
+
+def test_annotators_who_outrun_a_round_get_the_ranked_reserve(project):
+    owner = project(TEXT_CONFIG, texts(150))
+    with serving(owner, batch_size=3, prelabels=False) as served:
+        served.trained_on(0)
+    queue = [one["task"] for one in owner.queue()]
+    assert [task["id"] for task in owner.label(12, topic)] == queue[:12]
+    with serving(owner, batch_size=3, prelabels=False) as served:
+        served.trained_on(12)
+        assert len(owner.queue()) > len(queue)  # the script is fast, so the reserve has grown
+        assert not any(one["result"] for one in owner.queue())
+
+
+def test_start_training_a_webhook_and_a_lost_webhook_each_bring_a_round(project):
+    owner = project(TEXT_CONFIG, texts(100))
+    with serving(owner, listening=Listening(port=0, password="sesame"), poll=3600) as served:
+        served.trained_on(0)
+        owner.label(6, topic)
+        served.trained_on(6)
+        owner.label(2, topic)
+        (connected,) = owner.api.request("GET", "ml/", project=owner.id)
+        assert connected["readable_state"] == "Connected"
+        owner.api.request("POST", f"ml/{connected['id']}/train")
+        assert served.trained_on(8)["rounds"][-1]["reason"] == "training requested"
+    with serving(owner) as served:
+        served.trained_on(8)
+        (hook,) = owner.api.request("GET", "webhooks/", project=owner.id)
+        assert hook["url"] == f"{served.backend.url}/webhook"
+        owner.api.request("DELETE", f"webhooks/{hook['id']}/")
+        owner.label(6, topic)
+        served.trained_on(14)
+
+
+def test_retrieve_predictions_leaves_the_queue_alone(project):
+    tasks = texts(90, seed=1)
+    owner = project(TEXT_CONFIG, [*tasks, {"text": "", "truth": "food"}, *labelled(texts(30))])
+    with serving(owner) as served:
+        served.trained_on(30)
+        queue = [(one["id"], one["task"]) for one in owner.queue()]
+        owner.action("retrieve_tasks_predictions", owner.tasks[:91])
+        retrieved = {one["task"]: one for one in owner.predictions() if "-model-" in one["model_version"]}
+        assert [retrieved[task]["result"] for task in owner.tasks[:90]] == [topic(data) for data in tasks]
+        assert len(retrieved) == 90
+        assert [(one["id"], one["task"]) for one in owner.queue()] == queue
+        assert [task["id"] for task in owner.label(2, topic)] == [task for _, task in queue[:2]]
+
+
+def test_three_people_label_at_once(studio, project):
+    owner = project(TEXT_CONFIG, [*texts(250), *labelled(texts(9, seed=1))])
+    people = [owner, *(Person(studio.url, token, owner.id) for token in studio.colleagues)]
+    with serving(owner) as served:
+        served.trained_on(9)
+        opened = [person.next() for person in people[1:]]
+        for done in (15, 21):
+            owner.label(6, topic)
+            served.trained_on(done)
+            assert not {task["id"] for task in opened} & {one["task"] for one in owner.queue()}
+        for person, task in zip(people[1:], opened, strict=True):
+            assert task["predictions"][0]["model_version"] != owner.version()
+            person.submit(task, topic(task["data"]))
+        with ThreadPoolExecutor(3) as threads:
+            list(threads.map(lambda person: person.label(7, topic), people))
+        distinct = sum(task["total_annotations"] > 0 for task in owner.api.tasks("id,total_annotations"))
+        status = served.when(lambda status: status["tasks"]["labelled"] == distinct)
+        assert len(owner.annotations()) == 23 + 21
+        assert status["tasks"]["trained_on"] > 21 and status["last_error"] is None
+
+
+def test_skips_empties_edits_deletions_new_tasks_and_config_changes_reach_the_model(studio, project):
+    owner = project(TEXT_CONFIG, [])
+    colleagues = [Person(studio.url, token, owner.id) for token in studio.colleagues]
+    food, sport, money = (result("choices", [name]) for name in TOPICS)
+    with serving(owner, batch_size=50) as served:
+        assert served.when(lambda _: True)["doing"]["text"] == "Waiting for tasks to be imported"
+        ids = owner.add(texts(60))
+        first, second, third, fourth, fifth = ({"id": task} for task in ids[:5])
+        edited = owner.submit(first, food)
+        removed = owner.submit(second, sport)
+        owner.submit(third, money, was_cancelled=True)
+        owner.submit(fourth, [])
+        for person, answer in zip([*colleagues, owner], [sport, sport, money], strict=True):
+            person.submit(fifth, answer)
+        served.when(lambda status: counts(status) == {"food": 1, "sport": 2, "money": 0})
+
+        owner.api.request("PATCH", f"annotations/{edited['id']}/", {"result": money})
+        owner.api.request("DELETE", f"annotations/{removed['id']}/")
+        served.when(lambda status: counts(status) == {"food": 0, "sport": 1, "money": 1})
+        until(lambda: classes(served) == ["money", "sport"])
+
+        gone = owner.queue()[0]["task"]
+        owner.api.request("DELETE", f"tasks/{gone}/")
+        owner.add(labelled(texts(4, seed=5)))
+        assert served.trained_on(6)["tasks"]["total"] == 63
+        owner.action("delete_tasks_annotations", [fifth["id"]])
+        owner.api.request("PATCH", f"tasks/{first['id']}/", {"data": {"text": ""}})
+        assert served.trained_on(4)["problems"][0]["task"] == first["id"]
+
+        owner.api.change_settings(label_config=f"<View>{TEXT_TAG}{choices([*TOPICS, 'travel'])}</View>")
+        owner.submit({"id": next(task for task in ids[10:] if task != gone)}, result("choices", ["travel"]))
+        served.when(lambda status: counts(status).get("travel") == 1)
+        served.http.post("/train")
+        until(lambda: "travel" in classes(served))
+
+
+def classes(served):
+    model = served.backend.loop.project.model
+    return list(model.estimator.classes_) if model else []
