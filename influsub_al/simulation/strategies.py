@@ -6,14 +6,13 @@ from influsub_al.checks import Labels
 from influsub_al.estimators.linear_input import is_fitted
 from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.pool import Positions, Rows, count_rows
+from influsub_al.selection import choose_batch
 
 
 def influence(
     model: Estimator, X_train: Rows, y_train: Labels, pool: Rows, size: int, rng: np.random.Generator
 ) -> Positions:
     """What `influence_query` and the Label Studio backend pick, with their defaults."""
-    from influsub_al.selection import choose_batch
-
     return choose_batch(model, X_train, y_train, pool, size, random_state=rng).positions
 
 
