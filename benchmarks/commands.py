@@ -1,4 +1,4 @@
-"""Whole runs of `influsub simulate` and `influsub subsample` with their defaults, and the reader beside pandas."""
+"""Whole runs of `influsub simulate` and `subsample` with their defaults, and the reader beside pandas."""
 
 import argparse
 import subprocess

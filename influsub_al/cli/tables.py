@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+ROUNDS_PER_WORKER = 25  # fewer would not repay the second or two that a process takes to start
+
 
 class Task(StrEnum):
     classes = "classes"
@@ -63,6 +65,8 @@ def simulate(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Replay labelling on a labelled file, and report the labels saved."""
+    from joblib import cpu_count
+
     from influsub_al import simulation
     from influsub_al.features import DEFAULT_TEXT_ENCODER
     from influsub_al.simulation.report import check_plot_format
@@ -82,7 +86,7 @@ def simulate(
             seeds=seeds,
             metric=metric,
             text_encoder=text_encoder or DEFAULT_TEXT_ENCODER,
-            n_jobs=-1,
+            n_jobs=max(1, min(cpu_count(), seeds * rounds // ROUNDS_PER_WORKER)),
             stages=stages,
         )
     # Print first: if the plot cannot be written, the figures are not lost.

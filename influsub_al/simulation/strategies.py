@@ -4,6 +4,7 @@ import numpy as np
 
 from influsub_al.checks import Labels
 from influsub_al.estimators.linear_input import is_fitted
+from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.pool import Positions, Rows, count_rows
 from influsub_al.selection import choose_batch
@@ -22,8 +23,10 @@ def margin(
     """The rows whose two likeliest classes are closest; random rows until there is a model."""
     if not is_fitted(unwrap(model).model):
         return random(model, X_train, y_train, pool, size, rng)
-    scores = model.predict_proba(pool) if hasattr(model, "predict_proba") else model.decision_function(pool)
-    gaps = np.abs(scores) if scores.ndim == 1 else np.diff(np.sort(scores, axis=1)[:, -2:])[:, 0]
+    if hasattr(model, "predict_proba"):
+        gaps = np.diff(np.sort(model.predict_proba(pool), axis=1)[:, -2:])[:, 0]
+    else:
+        gaps = Outputs.of(model, y_train).gaps(pool)
     return np.argsort(gaps, kind="stable")[:size]
 
 

@@ -53,8 +53,9 @@ def test_a_start_with_one_class():
     assert (curves.scores["m"] > 0.9).all()
 
 
-def test_margin_takes_the_most_contested_rows():
-    model = LogisticRegression().fit(X, Y)
+@pytest.mark.parametrize("kind", [LogisticRegression, RidgeClassifier])
+def test_margin_takes_the_most_contested_rows(kind):
+    model = kind().fit(X, Y)
     picks = margin(model, X, Y, X, 5, np.random.default_rng(0))
     assert picks.tolist() == np.argsort(np.abs(model.decision_function(X)))[:5].tolist()
 

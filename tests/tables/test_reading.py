@@ -17,7 +17,12 @@ from influsub_al.tables import table as limits
 HEADER = "text,price,zip,label\n"
 ROWS = '"one, two",1234.5,01234,cat\ncafé,-0.25,90210,dog\nthird,7.5,10001,cat\nfourth,,10001,dog\n'
 CLEAN = HEADER + ROWS
-SEMICOLONS = "text;price;zip;label\none, two;1234,5;01234;cat\ncafé;-0,25;90210;dog\nthird;7,5;10001;cat\nfourth;;10001;dog\n"
+SEMICOLONS = """text;price;zip;label
+one, two;1234,5;01234;cat
+café;-0,25;90210;dog
+third;7,5;10001;cat
+fourth;;10001;dog
+"""
 EXPECTED = pd.DataFrame(
     {
         "text": ["one, two", "café", "third", "fourth"],
@@ -209,7 +214,7 @@ def test_parquet_keeps_its_types(tmp_path):
 def test_column_names_forgive_case_and_spaces(read):
     table = read("x,X, Class Label \n1,2,3\n")
     assert [table.column(name) for name in ("class label", "X")] == ["Class Label", "X"]
-    with pytest.raises(InputError, match="no column 'y'. The columns are 'x', 'X', 'Class Label'"):
+    with pytest.raises(InputError, match=r"no column 'y'\. The columns are 'x', 'X', 'Class Label'"):
         table.column("y")
     with pytest.raises(InputError, match="could be the column 'x' or 'X'"):
         table.column(" x")
