@@ -66,6 +66,15 @@ def check_validation(X_val: Rows, y_val: Any, X: Rows) -> tuple[Rows, Labels | N
     return X_val, None if y_val is None else check_labels("y_val", y_val, "X_val", X_val)
 
 
+def check_like_labels(name: str, labels: Labels | None, other_name: str, other: Labels | None) -> None:
+    if labels is None or other is None:
+        return
+    if labels.shape[1:] != other.shape[1:]:
+        raise InputError(f"{name} has shape {labels.shape} but {other_name} has shape {other.shape}")
+    if isinstance(labels.flat[0], str) != isinstance(other.flat[0], str):
+        raise InputError(f"{name} and {other_name} must both hold text, or both numbers")
+
+
 def check_count(name: str, count: Any, available: int | None = None) -> int:
     if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
         raise InputError(f"{name} must be a whole number of at least 1, not {count!r}")

@@ -47,7 +47,7 @@ def plan_for(
     pool_size: int,
     rng: np.random.Generator,
 ) -> tuple[Plan, float]:
-    """The plan, and its unit of loss. Its sites are the shortlist, then labelled rows, then validation rows."""
+    """The plan, and its unit of loss. Its sites are the shortlist, labelled rows and validation rows."""
     if question.outputs is None:
         return _cold_plan(question, shortlist, candidates, per_block, rng), 1.0
     pipeline = unwrap(question.estimator)
@@ -95,16 +95,12 @@ def plan_for(
         weights = weights * sites.curvature[targets] / curvature_at(np.zeros(1))
     sites.curvature[known] *= inflation
 
-    if callable(question.objective):
-        cost = np.concatenate(
-            [costs.objective_weights(question.objective, outputs, p.features, p.contest) for p in parts]
-        )[targets]
-    else:
-        if question.objective == "balanced":
-            by_class = costs.balancing_weights(population, outputs.n_classes)
-        cost = costs.row_weights(
-            sites.contest.take(targets), None if question.objective == "loss" else by_class
-        )
+    cost = np.concatenate(
+        [
+            costs.validation_weights(question.objective, outputs, p.features, p.contest, by_class, population)
+            for p in parts
+        ]
+    )[targets]
     weights = weights * cost / np.average(cost, weights=weights)
 
     evidence = (
@@ -132,11 +128,7 @@ def _thinned(part: Part, limit: int, rng: np.random.Generator) -> tuple[Part, Ar
     """At most `limit` rows, the contested ones above all, and how many rows each stands for."""
     curvature = curvature_at(part.contest.gap)
     kept, weights = priority_sample(curvature, rng.random(len(curvature)), limit)
-    if len(kept) < len(curvature):
-        part = Part(
-            take_rows(part.features, kept), None if part.y is None else part.y[kept], part.contest.take(kept)
-        )
-    return part, weights / curvature[kept]
+    return part.take(kept), weights / curvature[kept]
 
 
 def _pool_targets(shortlist: Shortlist, pool_size: int, temperature: float) -> tuple[Indices, Array]:

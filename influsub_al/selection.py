@@ -140,12 +140,7 @@ def _check_question(question: Question) -> None:
             raise InputError("kernel='model' needs the rows that the estimator was trained on")
     if question.outputs is not None:
         check_objective_fits(question.objective, question.outputs)
-    y_val, y_train = question.y_val, question.y_train
-    if y_val is not None and y_train is not None:
-        if y_val.shape[1:] != y_train.shape[1:]:
-            raise InputError(f"y_val has shape {y_val.shape} but y_training has shape {y_train.shape}")
-        if isinstance(y_val.flat[0], str) != isinstance(y_train.flat[0], str):
-            raise InputError(f"y_val holds labels like {y_val[0]} but y_training holds another type")
+    checks.check_like_labels("y_val", question.y_val, "y_training", question.y_train)
 
 
 def _candidates_per_block(question: Question, size: int) -> int:

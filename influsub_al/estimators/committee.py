@@ -36,8 +36,7 @@ class _MeanVote(ClassifierMixin, _Committee):  # type: ignore[misc]
     def predict_proba(self, rows: Rows) -> NDArray[Any]:
         classes, votes = self.classes_, []
         for member in self.members:
-            logits = Outputs.of(member, member.classes_).raw(rows)
-            logits = np.column_stack([np.zeros(len(logits)), logits]) if logits.ndim == 1 else logits
+            logits = Outputs.of(member, member.classes_).logits(rows)
             votes.append(np.zeros((len(logits), len(classes))))
             votes[-1][:, np.searchsorted(classes, member.classes_)] = softmax(logits, axis=1)
         return np.asarray(np.mean(votes, axis=0))

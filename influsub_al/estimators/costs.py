@@ -41,7 +41,7 @@ def class_weights(outputs: Outputs, y: Labels | None) -> Array | None:
     return None
 
 
-def balancing_weights(population: Contest, n_classes: int) -> Array:
+def _balancing_weights(population: Contest, n_classes: int) -> Array:
     """One over each class's share of these rows, as the model sees them."""
     won = np.where(np.isnan(population.first_won), expit(population.gap), population.first_won)
     counts = np.bincount(population.first, won, n_classes) + np.bincount(
@@ -60,20 +60,50 @@ def row_weights(contest: Contest, by_class: Array | None) -> Array:
     )
 
 
-def objective_weights(objective: Gradient, outputs: Outputs, rows: Rows, contest: Contest) -> Array:
-    """Each row's weight in the user's R, read from its gradient under either outcome of the contest."""
+def validation_weights(
+    objective: Objective,
+    outputs: Outputs,
+    rows: Rows,
+    contest: Contest,
+    by_class: Array | None,
+    population: Contest,
+) -> Array:
+    """Each row's weight in R, in any unit. With no objective, the estimator's class weights hold."""
+    if callable(objective):
+        return np.maximum(
+            _own_curvature(objective, outputs, rows, contest) / curvature_at(contest.gap), _LEAST
+        )
+    if objective == "balanced":
+        return row_weights(contest, _balancing_weights(population, outputs.n_classes))
+    return row_weights(contest, None if objective == "loss" else by_class)
+
+
+def objective_pull(objective: Gradient, outputs: Outputs, rows: Rows, y: Labels, contest: Contest) -> Array:
+    """−∂R/∂output of the user's R, as (rows, outputs); for a classifier the output is the contested gap."""
+    gradient = custom_gradient(objective, outputs.raw(rows), y)
+    return -(_along_gap(gradient, contest) if outputs.classes else gradient).reshape(len(y), -1)
+
+
+def _own_curvature(objective: Gradient, outputs: Outputs, rows: Rows, contest: Contest) -> Array:
+    """Read from how the user's gradient differs between the labels that a row might have."""
     raw = outputs.raw(rows)
     if not outputs.classes:
-        step = max(float(raw.std()), _LEAST)
-        change = custom_gradient(objective, raw, raw - step) - custom_gradient(objective, raw, raw + step)
-        return np.asarray(np.maximum(np.abs(change).reshape(len(raw), -1).sum(axis=1), _LEAST))
-    index, slopes = np.arange(len(raw)), []
-    for outcome in (contest.first, contest.second):
-        gradient = custom_gradient(objective, raw, outputs.classes[0][outcome])
-        if gradient.ndim == 2:
-            gradient = (gradient[index, contest.first] - gradient[index, contest.second]) / 2
-        slopes.append(np.abs(gradient))
-    p = expit(contest.gap)
-    # For log loss this is p(1 − p), the curvature; a class's cost multiplies its own part.
-    curvature = p**2 * slopes[0] + (1 - p) ** 2 * slopes[1]
-    return np.asarray(np.maximum(curvature / curvature_at(contest.gap), _LEAST))
+        predicted = np.asarray(outputs.estimator.predict(rows), dtype=float)
+        step = 0.01 * (float(predicted.std()) or 1.0)
+        change = custom_gradient(objective, raw, predicted) - custom_gradient(
+            objective, raw, predicted + step
+        )
+        return np.asarray(np.abs(change).reshape(len(raw), -1).sum(axis=1) / step)
+    if_first, if_second = (
+        np.abs(_along_gap(custom_gradient(objective, raw, outputs.classes[0][winner]), contest))
+        for winner in (contest.first, contest.second)
+    )
+    # For log loss this is p(1 − p); a class's cost multiplies its own part.
+    return np.asarray(expit(contest.gap) ** 2 * if_first + expit(-contest.gap) ** 2 * if_second)
+
+
+def _along_gap(gradient: Array, contest: Contest) -> Array:
+    if gradient.ndim == 1:
+        return gradient * (contest.first - contest.second)
+    index = np.arange(len(gradient))
+    return np.asarray(gradient[index, contest.first] - gradient[index, contest.second]) / 2

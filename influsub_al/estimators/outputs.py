@@ -14,6 +14,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, NuSVC
 
 from influsub_al.checks import Labels
+from influsub_al.estimators.smooth import GENERALISED
 from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
 from influsub_al.influence.contest import Contest, contest_of, smallest_gaps
 from influsub_al.pool import Rows, chunks
@@ -60,11 +61,20 @@ class Outputs:
             start = stop
         return Contest.joined(contests)
 
+    def logits(self, rows: Rows) -> NDArray[np.floating]:
+        """(rows, classes) of the first output."""
+        return self._chunk_logits(rows)[0][0]
+
     def raw(self, rows: Rows) -> NDArray[np.floating]:
-        """What an objective sees: predictions in regression, else logits, (n,) for two classes."""
+        """What an objective sees: a linear model's linear outputs, else predictions or logits."""
+        model = self.estimator
+        if isinstance(model, LinearClassifierMixin):
+            return np.asarray(model.decision_function(rows), dtype=float)
+        if isinstance(model, GENERALISED):
+            return np.asarray(rows @ model.coef_ + model.intercept_, dtype=float)
         if not self.classes:
-            return np.asarray(self.estimator.predict(rows), dtype=float)
-        logits = self._chunk_logits(rows)[0][0]
+            return np.asarray(model.predict(rows), dtype=float)
+        logits = self.logits(rows)
         return np.asarray(logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits, dtype=float)
 
     def class_numbers(self, y: Labels) -> NDArray[np.intp]:

@@ -17,7 +17,7 @@ from influsub_al.influence.contest import Contest, curvature_at
 from influsub_al.influence.covariance import Sites
 from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import BlendKernel, Indices, LinearKernel
-from influsub_al.pool import Rows, count_rows, stack_rows
+from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
 
 LOGIT_VARIANCE = 20.0  # the prior; results hardly move between 6 and 60
 NOISE_SHARE = 0.15  # regression: the label noise over the prior variance
@@ -38,6 +38,11 @@ class Part:
             return cls(features, y, outputs.contest(features, y))
         return cls(features, y, Contest.single_output(count_rows(features)))
 
+    def take(self, rows: Indices) -> "Part":
+        return Part(
+            take_rows(self.features, rows), None if self.y is None else self.y[rows], self.contest.take(rows)
+        )
+
 
 @dataclass(frozen=True)
 class StandIn:
@@ -46,6 +51,19 @@ class StandIn:
     sites: Sites
     residual: Array  # (rows, outputs): −∂loss/∂output, zero without a label
     unit: float = 1.0  # the user's loss per unit of the stand-in's
+    residual_scale: float = 1.0  # `residual` over `residuals(...)`
+
+
+def residuals(outputs: Outputs, part: Part, smooth: SmoothModel | None) -> Array:
+    """(rows, outputs): −∂loss/∂output of labelled rows, in the model's own units."""
+    assert part.y is not None
+    if outputs.classes:
+        return part.contest.residual[:, None]
+    if smooth is None:
+        predicted = np.asarray(outputs.estimator.predict(part.features))
+        return np.asarray(part.y.reshape(len(part.y), -1) - predicted.reshape(len(part.y), -1))
+    gradient = smooth.loss.gradient(smooth.outputs(_matrix(part.features)), smooth.targets(part.y))
+    return -gradient[:, : smooth.n_predictions]
 
 
 def cold_stand_in(estimator: Estimator, rows: Rows, typical: Indices) -> StandIn:
@@ -74,20 +92,19 @@ def blend_stand_in(
     spread = (float(np.concatenate(labels).var(axis=0).mean()) if labels else 0.0) or 1.0
     width = labels[0].size // len(labels[0]) if labels else 1
     errors = [
-        np.zeros((len(part.contest.gap), width))
-        if part.y is None
-        else part.y.reshape(-1, width) - outputs.raw(part.features).reshape(-1, width)
+        np.zeros((len(part.contest.gap), width)) if part.y is None else residuals(outputs, part, None)
         for part in parts
     ]
     sites = Sites(BlendKernel(features, typical, 0.5), contest, np.full(len(contest.gap), 1 / NOISE_SHARE))
-    return StandIn(sites, np.concatenate(errors) / (NOISE_SHARE * np.sqrt(spread)), 2 * NOISE_SHARE * spread)
+    scale = 1 / (NOISE_SHARE * spread**0.5)
+    return StandIn(sites, scale * np.concatenate(errors), 2 * NOISE_SHARE * spread, scale)
 
 
 def own_stand_in(
     outputs: Outputs, smooth: SmoothModel, parts: Sequence[Part], by_class: Array | None
 ) -> StandIn:
     """A linear model's own loss and penalty."""
-    blocks = [p.features if sp.issparse(p.features) else np.asarray(p.features, float) for p in parts]
+    blocks = [_matrix(part.features) for part in parts]
     features, contest = stack_rows(blocks).astype(np.float64), Contest.joined([p.contest for p in parts])
     if isinstance(outputs.estimator, LogisticRegression):
         kernel = _own_kernel(smooth, features, 0.25, 1 if outputs.n_classes > 2 else 0.5)
@@ -102,7 +119,7 @@ def own_stand_in(
         # The information term assumes noise of the size that the curvature implies; measure the real size.
         labelled = np.concatenate([np.full(len(p.contest.gap), p.y is not None) for p in parts])
         noise = float(np.square(residual[labelled]).mean() / curvature[labelled].mean()) or 1.0
-        return StandIn(Sites(kernel, contest, curvature), residual / np.sqrt(noise), noise)
+        return StandIn(Sites(kernel, contest, curvature), residual / np.sqrt(noise), noise, noise**-0.5)
     # Squared losses on ±1, restated for the gap, which is in logits.
     index, weights = np.arange(len(raw)), row_weights(contest, by_class)
     if raw.shape[1] == 1:
@@ -113,6 +130,12 @@ def own_stand_in(
     kernel = _own_kernel(smooth, features, 2, share * LOGITS_PER_MARGIN**2)
     sites = Sites(kernel, contest, np.maximum(weights * curvature / LOGITS_PER_MARGIN**2, 1e-12))
     return StandIn(sites, (weights * residual / LOGITS_PER_MARGIN)[:, None])
+
+
+def _matrix(features: Rows) -> Rows:
+    return (
+        features if sp.issparse(features) or isinstance(features, np.ndarray) else np.asarray(features, float)
+    )
 
 
 def _logistic(kernel: BlendKernel | LinearKernel, contest: Contest, by_class: Array | None) -> StandIn:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
@@ -59,6 +60,22 @@ def innermost(estimator: Estimator) -> Unwrapped:
         return outer
     inner = innermost(member)
     return Unwrapped(outer.steps + inner.steps, inner.model)
+
+
+def fit_transformers(estimator: Estimator, X: Rows, y: Any) -> tuple[Unwrapped, Rows]:
+    """Copies of a Pipeline's steps fitted to all rows, with an unfitted last one, and what that would see."""
+    parts = unwrap(estimator)
+    steps = tuple(clone(step) for step in parts.steps)
+    for step in steps:
+        X = step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
+    return Unwrapped(steps, clone(parts.model)), X
+
+
+def seeded_copy(estimator: Estimator, seed: int) -> Estimator:
+    """An unfitted copy in which every `random_state` left open is set."""
+    settings = estimator.get_params()
+    unseeded = [name for name, value in settings.items() if name.endswith("random_state") and value is None]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
 
 
 def _first_member(model: Estimator) -> Estimator | None:

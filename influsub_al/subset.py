@@ -1,0 +1,103 @@
+"""Pick a small subsample of labelled rows that trains a model nearly as well as all of them."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+
+from influsub_al import checks
+from influsub_al.checks import Seed
+from influsub_al.errors import InputError
+from influsub_al.estimators.unwrap import Estimator
+from influsub_al.first_order import first_order_subset
+from influsub_al.objectives import Objective, check_objective
+from influsub_al.pool import Positions, Rows, count_rows, is_dask, take_rows
+from influsub_al.second_order import second_order_subset
+
+Progress = Callable[[int, int], None]
+
+DRAWN_VALIDATION = 5000
+QUIET_SECONDS = 5.0
+
+
+def select_subset(
+    estimator: Estimator,
+    X: Rows,
+    y: Any,
+    size: int,
+    *,
+    X_val: Rows = None,
+    y_val: Any = None,
+    epsilon: float = 0.1,
+    objective: Objective = None,
+    method: str = "second_order",
+    step: int | None = None,
+    progress: Progress | None = None,
+    random_state: Seed = None,
+) -> Positions:
+    """The positions of `size` rows of `X`, in pick order: each prefix is a good subsample too.
+
+    Args:
+        estimator: Any scikit-learn classifier, regressor or Pipeline. Copies of it are fitted.
+        X_val: Labelled rows whose loss the subsample should make small. By default, drawn from `X`.
+        epsilon: The chance that each pick is a uniformly random row.
+        objective: "loss", "balanced", or a function of (outputs, y_val) that gives the gradient of your
+            own measure in the outputs.
+        method: "second_order", or "first_order" for the ε-greedy rule of Raj, Musco, Mackey and Fusi
+            (arXiv 2010.10218), which needs a smooth linear model.
+        step: The paper's m, rows added per refit, for "first_order". By default a hundredth of `size`.
+        progress: Called with (rows picked, size). By default a long run reports on stderr.
+    """
+    if not (hasattr(estimator, "get_params") and (is_classifier(estimator) or is_regressor(estimator))):
+        raise InputError(f"estimator must be a classifier or a regressor, not {type(estimator).__name__}")
+    if is_dask(X):
+        raise InputError("X must fit in memory, because models are trained on it: pass X.compute()")
+    X = checks.check_rows("X", X)
+    y = checks.check_labels("y", y, "X", X)
+    size = checks.check_count("size", size, count_rows(X))
+    epsilon, rng = checks.check_epsilon(epsilon), checks.check_random_state(random_state)
+    checks.check_choice("method", method, ("second_order", "first_order"))
+    check_objective(objective)
+    X_val, y_val = checks.check_validation(X_val, y_val, X)
+    if X_val is not None and y_val is None:
+        raise InputError("X_val was given without y_val")
+    checks.check_like_labels("y_val", y_val, "y", y)
+    if is_classifier(estimator) and (y == y[0]).all():
+        raise InputError(f"y has one class only: {y[0]}")
+    progress = progress or _report_when_slow()
+    if method == "second_order":
+        if step is not None:
+            raise InputError("step goes with method='first_order'; 'second_order' sizes its own steps")
+        return second_order_subset(estimator, X, y, size, X_val, y_val, epsilon, objective, rng, progress)
+    step = checks.check_count("step", max(size // 100, 1) if step is None else step)
+    if y_val is None:
+        drawn = np.sort(rng.permutation(len(y))[:DRAWN_VALIDATION])
+        X_val, y_val = take_rows(X, drawn), y[drawn]
+    return first_order_subset(
+        estimator,
+        X,
+        y,
+        size,
+        X_val=X_val,
+        y_val=y_val,
+        epsilon=epsilon,
+        step=step,
+        objective=objective,
+        rng=rng,
+        progress=progress,
+    )
+
+
+def _report_when_slow() -> Progress:
+    due = time.monotonic() + QUIET_SECONDS
+
+    def report(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            print(f"select_subset: {done:,} of {total:,} rows", file=sys.stderr)
+            due = time.monotonic() + QUIET_SECONDS
+
+    return report
