@@ -32,7 +32,7 @@ class InfluenceHalvingSearchCV(HalvingGridSearchCV):  # type: ignore[misc]
         param_grid: Any,
         *,
         selector: Estimator = None,
-        max_selected: int = 1_000,
+        max_selected: int = 500,
         factor: float = 3,
         max_resources: int | str = "auto",
         min_resources: int | str = "exhaust",

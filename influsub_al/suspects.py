@@ -14,7 +14,7 @@ from influsub_al.checks import Labels, check_labels, check_rows
 from influsub_al.errors import InputError
 from influsub_al.estimators.linear_input import as_matrix, fit_steps, is_fitted
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, check_smooth, smooth_model
-from influsub_al.estimators.unwrap import Estimator, unwrap
+from influsub_al.estimators.unwrap import Estimator, fit_transformers, seeded_copy, unwrap
 from influsub_al.influence.hessian import Features, Hessian, parameter_gradient
 from influsub_al.influence.leave_one_out import leave_one_out_moves
 from influsub_al.influence.losses import Floats
@@ -43,10 +43,10 @@ def suspect_labels(estimator: Estimator, X: Rows, y: Any) -> Floats:
         estimator = (estimator if is_fitted(estimator) else clone(estimator).fit(X, y)).best_estimator_
     model = unwrap(estimator).model
     if isinstance(model, RandomForestClassifier | RandomForestRegressor) and _has_bags(model, y):
-        return _out_of_bag_losses(estimator, X, y)
+        return _out_of_bag_losses(seeded_copy(estimator, 0), X, y)
     with suppress(NoHessianError):
         return _leave_one_out_losses(estimator, X, y)
-    return _cross_validated_losses(estimator, X, y)
+    return _cross_validated_losses(seeded_copy(estimator, 0), X, y)
 
 
 def _leave_one_out_losses(estimator: Estimator, X: Rows, y: Labels) -> Floats:
@@ -67,7 +67,7 @@ def _leave_one_out_losses(estimator: Estimator, X: Rows, y: Labels) -> Floats:
 
 
 def _new_fit(estimator: Estimator, X: Rows, y: Labels) -> tuple[SmoothModel, Features]:
-    frozen, features = fit_steps(estimator, X, y)
+    frozen, features = fit_steps(seeded_copy(estimator, 0), X, y)
     return smooth_model(frozen.model.fit(features, y), y), features
 
 
@@ -97,7 +97,7 @@ def _has_bags(forest: Estimator, y: Labels) -> bool:
 
 
 def _out_of_bag_losses(estimator: Estimator, X: Rows, y: Labels) -> Floats:
-    frozen, features = fit_steps(estimator, X, y, check_finite=False)
+    frozen, features = fit_transformers(estimator, X, y)
     forest = frozen.model.set_params(oob_score=True).fit(features, y)
     if is_classifier(forest):
         return _log_losses(forest.oob_decision_function_, forest.classes_, y)

@@ -1,14 +1,13 @@
 """Users' rows as the matrix that a linear model multiplies."""
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from influsub_al.checks import Labels
 from influsub_al.errors import InputError
-from influsub_al.estimators.unwrap import Estimator, Unwrapped, unwrap
+from influsub_al.estimators.unwrap import Estimator, Unwrapped, fit_transformers
 from influsub_al.influence.hessian import Features
 from influsub_al.pool import Rows
 
@@ -33,13 +32,7 @@ def as_matrix(name: str, rows: Rows, fitted: Unwrapped, *, check_finite: bool = 
         raise InputError(f"{name} does not suit the model: {error}") from error
 
 
-def fit_steps(
-    estimator: Estimator, X: Rows, y: Labels, *, check_finite: bool = True
-) -> tuple[Unwrapped, Features]:
-    """Copies of a Pipeline's steps fitted to all rows, with an unfitted last one, and what that would see."""
-    parts = unwrap(estimator)
-    steps = tuple(clone(step) for step in parts.steps)
-    for step in steps:
-        X = step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
-    model = clone(parts.model)
-    return Unwrapped(steps, model), as_matrix("X", X, Unwrapped((), model), check_finite=check_finite)
+def fit_steps(estimator: Estimator, X: Rows, y: Labels) -> tuple[Unwrapped, Features]:
+    """`fit_transformers`, with the rows as a matrix."""
+    frozen, rows = fit_transformers(estimator, X, y)
+    return frozen, as_matrix("X", rows, Unwrapped((), frozen.model))

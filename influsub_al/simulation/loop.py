@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 from influsub_al.checks import Labels, check_count, check_labels, check_rows
 from influsub_al.errors import InputError
-from influsub_al.estimators.unwrap import Estimator
+from influsub_al.estimators.unwrap import Estimator, seeded_copy
 from influsub_al.pool import Positions, Rows, take_rows
 from influsub_al.simulation.scoring import accuracy, fit_and_predict
 
@@ -71,7 +71,7 @@ def replay(
     metric = metric or (accuracy if is_classifier(estimator) else r2_score)
     jobs = [
         delayed(_curve)(
-            _seeded_copy(estimator, seed), X, y, strategy, seed, pool_size, batch_size, rounds, metric
+            seeded_copy(estimator, seed), X, y, strategy, seed, pool_size, batch_size, rounds, metric
         )
         for seed in seeds
         for strategy in strategies.values()
@@ -117,12 +117,3 @@ def _curve(
             if picks.shape != (batch_size,) or len(np.intersect1d(picks, np.arange(len(pool)))) < batch_size:
                 raise InputError(f"A strategy must return {batch_size} different positions in the pool")
             labelled, pool = np.r_[labelled, pool[picks]], np.delete(pool, picks)
-
-
-def _seeded_copy(estimator: Estimator, seed: int) -> Estimator:
-    unseeded = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.endswith("random_state") and value is None
-    ]
-    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
