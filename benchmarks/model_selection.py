@@ -24,7 +24,7 @@ from benchmarks.labelled_sets import load
 from influsub_al.halving import InfluenceHalvingSearchCV
 from influsub_al.subset import select_subset
 
-SUBSAMPLES = (100, 300)
+SIZES = (100, 300)
 CASES = "svm:letter,svm:phoneme,svm:california_housing,logistic:spambase"
 
 
@@ -44,15 +44,10 @@ class Case:
         return fitted.score(self.X[self.test], self.y[self.test])
 
     def agreement(self) -> list[float]:
-        train = self.train[:3_000]
-        picks = select_subset(
-            self.model, self.X[train], self.y[train], max(SUBSAMPLES), random_state=self.seed
-        )
-        subsamples = [rows[:size] for size in SUBSAMPLES for rows in (train[picks], train)]
-        full, *partial = (
-            [self.score(settings, rows) for settings in ParameterGrid(self.grid)]
-            for rows in [train, *subsamples]
-        )
+        train, grid = self.train[:3_000], ParameterGrid(self.grid)
+        picks = select_subset(self.model, self.X[train], self.y[train], SIZES[-1], random_state=self.seed)
+        subsamples = [rows[:size] for size in SIZES for rows in (train[picks], train)]
+        full, *partial = ([self.score(settings, rows) for settings in grid] for rows in [train, *subsamples])
         return [spearmanr(full, scores).statistic for scores in partial]
 
     def choice(self) -> list[float]:
@@ -69,7 +64,7 @@ class Case:
 
 
 HEADINGS = {
-    "agreement": [f"{rows} {size}" for size in SUBSAMPLES for rows in ("chosen", "random")],
+    "agreement": [f"{rows} {size}" for size in SIZES for rows in ("chosen", "random")],
     "choice": [
         cell for name in ("ours", "peer", "ours quarter", "peer quarter") for cell in (f"{name} s", "score")
     ],

@@ -33,6 +33,8 @@ def suspect_labels(estimator: Estimator, X: Rows, y: Any) -> Floats:
     Hessian. A random forest gives its out-of-bag loss, and any other model its loss in 5-fold
     cross-validation. `estimator` may be fitted or not, and is left as it is.
     """
+    if not hasattr(estimator, "get_params"):
+        raise InputError(f"estimator must be a scikit-learn model, not {type(estimator).__name__}")
     X = check_rows("X", X)
     y = check_labels("y", y, "X", X)
     if len(y) < 3:

@@ -80,7 +80,10 @@ def _separate_moves(hessian: Hessian, weights: Floats, gradients: Floats) -> Flo
         for rows in row_blocks(len(reach), len(inverse)):
             design = alone.design(rows)
             reach[rows, k] = np.einsum("ij,ij->i", design @ inverse, design)
-    return reach * gradients / np.maximum(1 - weights * reach, LEAST_SUPPORT)
+    support = np.maximum(1 - weights * reach, LEAST_SUPPORT)
+    if not hessian.penalty[:-1].all():
+        support[support < 1e-6] = np.inf  # it is fitted exactly: its gradient is only the solver's noise
+    return reach * gradients / support
 
 
 def _decorrelated(hessian: Hessian, weights: Floats) -> Features:
@@ -117,7 +120,7 @@ def _diagonal_moves(features: Features, weights: Floats, penalty: Floats, gradie
 def _summed_over_copies(features: Features, weights: Floats) -> Floats:
     fingerprints = features @ np.random.default_rng(0).normal(size=features.shape[1])
     groups = np.unique(fingerprints, return_inverse=True)[1]
-    return np.column_stack([np.bincount(groups, column) for column in weights.T])[groups]
+    return np.array([np.bincount(groups, column) for column in weights.T], dtype=np.float64).T[groups]
 
 
 def _reciprocal(totals: Floats) -> Floats:

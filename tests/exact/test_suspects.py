@@ -155,3 +155,20 @@ def test_too_little_to_compare_is_refused(draw):
         suspect_labels(lm.LogisticRegression(), X, 0 * y)
     with pytest.raises(InputError, match="at least 3 rows"):
         suspect_labels(lm.Ridge(), X[:2], y[:2])
+
+
+def test_the_only_row_of_a_category_is_not_accused_for_that(draw):
+    X, y = draw("number", 100)
+    y[50] += 20
+    with_categories = sparse.hstack([X, sparse.eye(100, 5)], format="csr")
+    assert suspect_labels(lm.LinearRegression(), with_categories, y).argmax() == 50
+
+
+def test_among_wide_sparse_copies_the_odd_label_stands_out():
+    texts, y = documents(700, 2, 2000)
+    texts, y = [*texts, *["alpha beta gamma delta"] * 3], [*y, 0, 0, 1]
+    model = make_pipeline(TfidfVectorizer(), lm.LogisticRegression(C=10, tol=1e-8))
+    scores = suspect_labels(model, texts, y)[-2:]
+    for score, row in zip(scores, (701, 702), strict=True):
+        refit = clone(model).fit(np.delete(texts, row), np.delete(y, row))
+        assert score == pytest.approx(-refit.predict_log_proba([texts[row]])[0, y[row]], rel=0.15)
