@@ -71,7 +71,7 @@ def connect(api: Api, url: str, password: str | None) -> str | None:
             api.request("POST", "webhooks/", hook | {"project": api.project, "send_for_all_actions": True})
         backends = api.request("GET", "ml/", project=api.project)
         if ours := _our_backends(backends):
-            api.request("PATCH", f"ml/{ours[0]['id']}/", backend)
+            api.request("PATCH", f"ml/{ours[0]['id']}", backend)
         elif not backends:
             api.request("POST", "ml/", backend | {"title": TITLE})
         elif backends[0]["url"].rstrip("/") != url:
@@ -84,7 +84,9 @@ def connect(api: Api, url: str, password: str | None) -> str | None:
             )
         if error.status == 400:
             return f"it cannot reach {url} (see --public-url)"
-        raise
+        if error.status is None:
+            raise
+        return str(error)
     return None
 
 
@@ -103,7 +105,7 @@ def detach(api: Api, remembered: Json | None) -> list[str]:
         api.request("DELETE", f"webhooks/{hook['id']}/")
         done.append("Removed our webhook.")
     for backend in _our_backends(api.request("GET", "ml/", project=api.project)):
-        api.request("DELETE", f"ml/{backend['id']}/")
+        api.request("DELETE", f"ml/{backend['id']}")
         done.append("Disconnected our model.")
     settings = api.settings(SETTINGS)
     before = read_note(settings) or remembered or {}

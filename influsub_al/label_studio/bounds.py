@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+Counts = NDArray[np.int64]
+
 LEVEL = 0.9
-CUTS = 50
-STARTS = {0.2: 0.1, 0.4: 0.2, 0.6: 0.3, 0.8: 0.4}  # share of tasks accepted: share of the risk spent there
+MAX_CHECKPOINTS = 40
 
 
 def share_interval(hits: int, count: int) -> dict[str, float]:
@@ -41,27 +43,58 @@ def certified_threshold(
 
     `confidence` covers all tasks, `sampled` is a uniform sample of their positions, and `wrong` says where
     the model erred on those. The chance of returning a threshold that falls short is at most 1 - LEVEL.
-
-    Thresholds, fixed before any answer, are tested from strict to loose with an exact hypergeometric test.
-    Each passed test hands its share of the risk to the next, and fresh shares enter at STARTS, so one early
-    error does not end the search. That is Wiens's fallback procedure, which bounds the risk over all tests.
     """
-    total, ranked = len(confidence), np.sort(confidence)[::-1]
-    if len(sampled) >= total:
+    if not 0 < len(sampled) < len(confidence):
         return None
-    risks: dict[float, float] = {}
-    for cut in range(1, CUTS + 1):
-        threshold = float(ranked[math.ceil(cut * total / CUTS) - 1])
-        risks[threshold] = risks.get(threshold, 0.0) + (1 - LEVEL) * STARTS.get(cut / CUTS, 0.0)
-    best, risk = None, 0.0
-    for threshold, fresh in risks.items():
-        risk += fresh
-        above, seen = int(np.sum(confidence >= threshold)), confidence[sampled] >= threshold
-        checked, errors = int(seen.sum()), int(wrong[seen].sum())
-        # People have relabelled the sample, so the errors must fit within what the rest can bear.
-        bearable = math.floor((1 - precision) * above * (1 - len(sampled) / total) + 1e-9)
-        if not checked or stats.hypergeom.cdf(errors, above, bearable + 1, checked) > risk:
-            risk = 0.0
-        elif bearable - errors <= (1 - precision) * (above - checked) + 1e-9:
-            best = threshold
+    checkpoints, ceilings = error_ceilings(len(confidence), len(sampled), precision)
+    rest = np.sort(np.delete(confidence, sampled))
+    thresholds = np.unique(rest)
+    accepted = len(rest) - np.searchsorted(rest, thresholds)
+    seen = wrong.sum() - np.searchsorted(np.sort(confidence[sampled][wrong]), thresholds)
+    unseen = np.append(ceilings, np.inf)[np.searchsorted(checkpoints, seen)] - seen
+    passed = thresholds[unseen <= (1 - precision) * accepted + 1e-9]
+    return float(passed[0]) if len(passed) else None
+
+
+@lru_cache(maxsize=8)
+def error_ceilings(total: int, size: int, precision: float) -> tuple[Counts, Counts]:
+    """Counts of errors seen in the sample, each with the most errors that there can then be in all.
+
+    Line up the model's errors, surest first. A threshold takes the first u of them, and how many of those
+    fall in the sample is hypergeometric, wherever the errors lie and whatever confidence means. So one band
+    over u, which holds everywhere at once with chance LEVEL, covers every threshold.
+    """
+    most = int((1 - precision) * size)
+    counts = np.unique(np.linspace(0, most, min(most + 1, MAX_CHECKPOINTS)).round().astype(np.int64))
+    low, high = (1 - LEVEL) / len(counts), 1 - LEVEL  # the risk at each count: the union bound, and all of it
+    best = _band(total, size, precision, counts, low)
+    for _ in range(7):
+        band = _band(total, size, precision, counts, middle := (low + high) / 2)
+        if _chance_of_leaving(total, size, *band) <= 1 - LEVEL:
+            best, low = band, middle
+        else:
+            high = middle
     return best
+
+
+def _band(total: int, size: int, precision: float, counts: Counts, risk: float) -> tuple[Counts, Counts]:
+    """For each count, the most errors that show as so few with more than chance `risk`. By bisection."""
+    low, high = counts.copy(), np.full(len(counts), total)
+    while (high - low > 1).any():
+        middle = (low + high) // 2
+        plausible = stats.hypergeom.cdf(counts, total, middle, size) > risk
+        low, high = np.where(plausible, middle, low), np.where(plausible, high, middle)
+    useful = low - counts <= (1 - precision) * (total - size) + 1e-9  # others could accept nothing
+    return counts[useful], low[useful]
+
+
+def _chance_of_leaving(total: int, size: int, counts: Counts, ceilings: Counts) -> float:
+    """Exact. Rows join the sample independently, and the result is conditioned on the sample's size."""
+    share, seen = size / total, np.arange(counts.max(initial=0) + 1)
+    chances, passed, leaving = (seen == 0).astype(float), 0, 0.0
+    for count, errors in zip(counts, ceilings + 1, strict=True):
+        chances = np.convolve(chances, stats.binom.pmf(seen, errors - passed, share))[: len(seen)]
+        too_few, passed = seen <= count, errors
+        leaving += chances[too_few] @ stats.binom.pmf(size - seen[too_few], total - passed, share)
+        chances[too_few] = 0
+    return float(leaving / stats.binom.pmf(size, total, share))

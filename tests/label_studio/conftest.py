@@ -12,6 +12,10 @@ from tests.label_studio import harness
 
 SHORT_TOKENS = """
 from datetime import timedelta
+from core.settings.base import *  # this and SENTRY_DSN are read while the stock settings are being imported
+
+SENTRY_DSN = ""
+
 from label_studio.core.settings.label_studio import *
 
 SIMPLE_JWT = {"ACCESS_TOKEN_LIFETIME": timedelta(seconds=4)}

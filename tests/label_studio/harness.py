@@ -48,11 +48,11 @@ def with_empty_database(folder):
     return folder
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=40):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return value
 
 

@@ -5,12 +5,13 @@ from scipy import stats
 from influsub_al.label_studio.bounds import (
     certified_threshold,
     default_sample_size,
+    error_ceilings,
     mean_interval,
     share_interval,
 )
 
 ERROR_RATES = {
-    "calibrated": lambda confidence: (1 - confidence) ** 2 / 2,
+    "calibrated": lambda confidence: (1 - confidence) ** 4,
     "just short everywhere": lambda confidence: np.full(len(confidence), 0.056),
     "most wrong where most sure": lambda confidence: np.where(confidence > 0.9, 0.3, 0.03),
 }
@@ -36,8 +37,18 @@ def test_the_bound_holds_whatever_confidence_means(shape, tasks):
 
 
 def test_a_good_model_has_much_accepted():
-    best_possible = 0.3**0.5
+    best_possible = 0.25**0.25
     assert np.mean([share for _, share in audits("calibrated", 10_000)]) > best_possible / 2
+
+
+@pytest.mark.parametrize(
+    ("total", "size", "precision"), [(400, 300, 0.95), (5000, 300, 0.95), (3000, 900, 0.7)]
+)
+def test_the_band_spends_its_risk_and_no_more(total, size, precision):
+    counts, ceilings = error_ceilings(total, size, precision)
+    rng = np.random.default_rng(0)
+    samples = np.sort([rng.choice(total, size, replace=False) for _ in range(6000)])
+    assert 0.07 < (samples[:, counts] > ceilings).any(axis=1).mean() < 0.11
 
 
 def test_equal_confidences_are_accepted_all_or_none():

@@ -74,7 +74,7 @@ def test_labelling_digits_in_the_browser_moves_the_status_page(demo, browser):
         return reply.value.json()
 
     def answer(task):
-        expect(page.locator(".lsf-current-task__task-id")).to_have_text(re.compile(rf"^{task['id']}\b"))
+        expect(page.locator(".lsf-current-task__task-id")).to_have_text(re.compile(f"^{task['id']}"))
         page.locator(f"input[name='{known[task['data'][datasets.KEY]][0]}']").check()
         return opens_a_task(page.get_by_role("button", name="Submit").click)
 

@@ -58,9 +58,9 @@ def test_annotators_who_outrun_a_round_get_the_ranked_reserve(project):
         served.trained_on(0)
     queue = [one["task"] for one in owner.queue()]
     assert [task["id"] for task in owner.label(12, topic)] == queue[:12]
-    with serving(owner, batch_size=3, prelabels=False) as served:
+    with serving(owner, batch_size=3, prelabels=False, poll=600) as served:
         served.trained_on(12)
-        assert len(owner.queue()) > len(queue)  # the script is fast, so the reserve has grown
+        assert len(owner.queue()) > len(queue)  # at this speed, the reserve must grow to outlast a poll
         assert not any(one["result"] for one in owner.queue())
 
 
