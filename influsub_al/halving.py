@@ -13,7 +13,7 @@ from influsub_al.estimators.unwrap import Estimator
 from influsub_al.pool import Positions, Rows, count_rows, take_rows
 from influsub_al.subset import select_subset
 
-FEWEST_SCORING_ROWS = 2_000
+FEWEST_SCORING_ROWS = 1_000
 
 
 class InfluenceHalvingSearchCV(HalvingGridSearchCV):  # type: ignore[misc]
@@ -23,7 +23,7 @@ class InfluenceHalvingSearchCV(HalvingGridSearchCV):  # type: ignore[misc]
 
     `selector` is the model that the rows are chosen for: by default `estimator` as given. A fold's first
     `max_selected` rows are chosen, and any more that a round needs are random. Each round is scored on at
-    least 2,000 rows of the fold, if it has them. The other parameters and all results are the parent's.
+    least 1,000 rows of the fold, if it has them. The other parameters and all results are the parent's.
     """
 
     def __init__(
@@ -72,6 +72,7 @@ class InfluenceHalvingSearchCV(HalvingGridSearchCV):  # type: ignore[misc]
             check_count("max_selected", self.max_selected),
             self.max_resources_,
             check_random_state(self.random_state),
+            self.verbose,
         )
 
         def evaluate_on_prefixes(candidates: Any, cv: Any, more_results: Any, **options: Any) -> Any:
@@ -92,6 +93,7 @@ class _Prefixes:
     max_selected: int
     max_resources: int
     rng: np.random.Generator
+    verbose: int
     resources: int = 0
     _ordered: list[tuple[Positions, Positions]] = field(default_factory=list)
 
@@ -109,5 +111,7 @@ class _Prefixes:
         labels = check_labels("y", y, "X", X)[train]
         most_needed = len(train) * self.max_resources // count_rows(X)
         size = max(1, min(self.max_selected, most_needed, len(train) // 2))
-        picks = select_subset(self.selector, take_rows(X, train), labels, size, random_state=self.rng)
+        report = None if self.verbose else lambda done, total: None
+        rows = take_rows(X, train)
+        picks = select_subset(self.selector, rows, labels, size, progress=report, random_state=self.rng)
         return np.concatenate([train[picks], self.rng.permutation(np.delete(train, picks))])

@@ -7,7 +7,7 @@ For squared error this is exact.
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from influsub_al.influence.hessian import Features, Hessian, row_blocks
 from influsub_al.influence.losses import Curvature, Floats
@@ -15,7 +15,8 @@ from influsub_al.influence.losses import Curvature, Floats
 # Up to these the Hessian is inverted. Beyond, that would cost more than cross-validation.
 MAX_DENSE_WIDTH = 2_000
 MAX_SPARSE_WIDTH = 500
-MAX_EXACT_FLOPS = 3e8
+MAX_EXACT_FLOPS = 1e8
+ROWS_PER_FEATURE = 10  # with more for each parameter, the moves are too small to be worth decorrelating
 LEAST_SUPPORT = 1e-8  # of 1 − leverage, which is zero for a row that alone decides a parameter
 
 
@@ -27,14 +28,19 @@ def leave_one_out_moves(hessian: Hessian, gradients: Floats) -> Floats:
     if width > rows:
         hessian = _in_row_space(hessian)
     width, outputs = hessian.penalty.shape
+    is_affordable = rows * (width * outputs) ** 2 <= MAX_EXACT_FLOPS
     # Huber's two outputs, the prediction and the scale, are too unlike to be treated apart.
-    is_affordable = outputs <= 2 or rows * (width * outputs) ** 2 <= MAX_EXACT_FLOPS
-    if hessian.curvature.coupling is not None and is_affordable:
+    if hessian.curvature.coupling is not None and (is_affordable or outputs == 2):
         return _coupled_moves(hessian, gradients)
     weights = _uncoupled(hessian.curvature)
-    if is_affordable or not np.ptp(weights, axis=1).any():
+    is_squared_error = not np.ptp(weights)
+    if is_affordable or is_squared_error or (outputs == 1 and rows < ROWS_PER_FEATURE * width):
         return _separate_moves(hessian, weights, gradients)
-    return _diagonal_moves(_decorrelated(hessian, weights), weights, hessian.penalty, gradients)
+    features = _centred(hessian, weights)
+    if rows < ROWS_PER_FEATURE * width * outputs:
+        rooted = features * np.sqrt(np.abs(weights).sum(axis=1, keepdims=True), dtype=features.dtype)
+        features = features @ np.linalg.eigh(rooted.T @ rooted)[1]  # the curvature that the outputs share
+    return _diagonal_moves(features, weights, hessian.penalty, gradients)
 
 
 def _uncoupled(curvature: Curvature) -> Floats:
@@ -47,7 +53,7 @@ def _in_row_space(hessian: Hessian) -> Hessian:
     """The same problem with at most as many features as rows. The penalty is the same in any direction."""
     features = hessian.features.astype(np.float64)
     gram = features @ features.T
-    sizes, directions = linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
+    sizes, directions = np.linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
     rotated = directions * np.sqrt(sizes.clip(0))
     return replace(hessian, features=rotated, penalty=hessian.penalty[-len(rotated) - 1 :])
 
@@ -86,26 +92,23 @@ def _separate_moves(hessian: Hessian, weights: Floats, gradients: Floats) -> Flo
     return reach * gradients / support
 
 
-def _decorrelated(hessian: Hessian, weights: Floats) -> Features:
-    """The features in the eigenbasis of the curvature that the outputs share."""
+def _centred(hessian: Hessian, weights: Floats) -> Features:
     features = hessian.features.toarray() if sparse.issparse(hessian.features) else hessian.features
-    shared = weights.sum(axis=1).astype(features.dtype)
-    centred = features - shared @ features / shared.sum() * (not hessian.penalty[-1].any())
-    rooted = centred * np.sqrt(shared)[:, None]
-    return centred @ linalg.eigh(rooted.T @ rooted)[1]
+    shared = np.abs(weights).sum(axis=1).astype(features.dtype)
+    return features if hessian.penalty[-1].any() else features - shared @ features / shared.sum()
 
 
 def _diagonal_moves(features: Features, weights: Floats, penalty: Floats, gradients: Floats) -> Floats:
     """Treat the Hessian as diagonal, which is close for decorrelated features and for sparse ones."""
     squares = features.power(2) if sparse.issparse(features) else np.square(features)
     weights = np.abs(weights)
-    totals = squares.T @ weights + penalty[:-1]
     intercepts = _reciprocal(weights.sum(axis=0) + penalty[-1])
     if not sparse.issparse(squares):
+        totals = (weights.T.astype(squares.dtype) @ squares).T + penalty[:-1]
         return np.asarray((squares @ _reciprocal(totals).astype(squares.dtype) + intercepts) * gradients)
     # A rare word is known mostly from the row itself, so take the row's own share out of its total.
     # Copies of the row go out with it, and come back as what they are: curvature along that very row.
-    shared = _summed_over_copies(features, weights)
+    totals, shared = squares.T @ weights + penalty[:-1], _summed_over_copies(features, weights)
     reach = np.empty_like(gradients)
     for rows in row_blocks(len(reach), 1 + squares.nnz * reach.shape[1] // len(reach)):
         block = squares[rows]
