@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import FeatureUnion
@@ -25,11 +26,11 @@ UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\
 class SentenceEncoder:
     """A fastembed model, loaded at first use. It pickles as its name."""
 
-    def __init__(self, name: str) -> None:
-        self.name = MODELS.get(name, name)
+    def __init__(self, name: str, *, half_the_cores: bool = False) -> None:
+        self.name, self.half_the_cores = MODELS.get(name, name), half_the_cores
 
     def load(self) -> None:
-        _load(self.name)
+        _load(self.name, self.half_the_cores)
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One unit vector per text, from its first ENCODER_CHARACTERS characters."""
@@ -39,13 +40,15 @@ class SentenceEncoder:
         clipped = [
             texts[position][:ENCODER_CHARACTERS].encode(errors="replace").decode() for position in order
         ]
-        vectors = np.array(list(_load(self.name).embed(clipped, batch_size=16)), dtype=np.float32)
+        vectors = np.array(
+            list(_load(self.name, self.half_the_cores).embed(clipped, batch_size=16)), dtype=np.float32
+        )
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors[np.argsort(order)]
 
 
 @cache
-def _load(name: str) -> Any:
+def _load(name: str, half_the_cores: bool) -> Any:
     with needs_extra("text"):
         from fastembed import TextEmbedding
         from fastembed.common.model_description import ModelSource, PoolingType
@@ -66,8 +69,9 @@ def _load(name: str) -> Any:
             dim=384,
             additional_files=["tokenizer.json", "tokenizer_config.json"],  # completes a half-filled cache
         )
+    threads = max(cpu_count() // 2, 1) if half_the_cores else None
     try:
-        return TextEmbedding(name, cache_dir=HF_HUB_CACHE)  # its own default is the temporary folder
+        return TextEmbedding(name, HF_HUB_CACHE, threads)  # its own cache would be in the temporary folder
     except (OSError, ValueError) as error:
         raise InputError(
             f"The text encoder {name} could not be downloaded ({error}). {TFIDF} needs no download."

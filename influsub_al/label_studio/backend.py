@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import uvicorn
+from threadpoolctl import threadpool_limits
 
 from influsub_al import __version__
 from influsub_al.errors import InputError
@@ -112,7 +113,9 @@ class Backend:
             len(project.mirror.tasks),
         )
         self.loop = Loop(project, self.reporter, self.signals, self._connect)
-        self.loop.run()
+        # A round's matrices are small, and threads that wait for a core beside Label Studio cost seconds.
+        with threadpool_limits(1, "blas"):
+            self.loop.run()
 
     def _connect(self) -> None:
         listening = self.listening

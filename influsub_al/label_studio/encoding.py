@@ -41,7 +41,8 @@ class RowEncoder:
             if kind == "vector"
         }
         as_words = options.text_encoder == TFIDF or options.pipeline  # a pipeline has its own way with text
-        self.text = None if as_words else SentenceEncoder(options.text_encoder)
+        # Label Studio often runs on the same machine, and annotators wait for it.
+        self.text = None if as_words else SentenceEncoder(options.text_encoder, half_the_cores=True)
         self.image = ImageEncoder(options.image_encoder)
         self._slow = [
             name

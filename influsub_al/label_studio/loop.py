@@ -19,6 +19,7 @@ from influsub_al.label_studio.rounds import Rounds
 log = logging.getLogger("influsub")
 
 IDLE_SECONDS = 0.5
+REFRESH_SECONDS = 1
 MAX_RETRY_SECONDS = 5
 POLLING_SHARE = 0.1  # of Label Studio's time, at most
 PEOPLE_SECONDS = 30
@@ -29,7 +30,8 @@ class Signals:
 
     def __init__(self) -> None:
         self.wake = threading.Event()
-        self.labels_changed = self.project_changed = self.train = self.stop = False
+        self.submits = 0  # counts up for ever, so that the two threads need no lock
+        self.project_changed = self.train = self.stop = False
         self.audit: Terms | None = None
 
     def send(self, **requests: Any) -> None:
@@ -53,7 +55,8 @@ class Loop:
         self.ready = False  # the first round is over
         self._connect = connect
         self._attached = self._untidy = False
-        self._poll_at = self._people_at = 0.0
+        self._poll_at = self._people_at = self._refresh_at = 0.0
+        self._submits = 0
         self._revision = -1
         self._reported_problems: set[int] = set()
         self.status: dict[str, Any] = {}
@@ -117,11 +120,18 @@ class Loop:
         if signals.train or signals.project_changed or time.monotonic() >= self._poll_at:
             if signals.train:
                 self.rounds.requested = "training requested"
-            signals.train = signals.project_changed = signals.labels_changed = False
+            signals.train = signals.project_changed = False
+            self._read_submits()
             self._poll()
-        elif signals.labels_changed:
-            signals.labels_changed = False
+        elif (unread := signals.submits - self._submits) and (
+            unread >= self.rounds.labels_until_next or time.monotonic() >= self._refresh_at
+        ):
+            self._read_submits()
             project.mirror.refresh()
+
+    def _read_submits(self) -> None:
+        """Only a batch's last label is urgent. Reading each one at once would slow Label Studio down."""
+        self._submits, self._refresh_at = self.signals.submits, time.monotonic() + REFRESH_SECONDS
 
     def _poll(self) -> None:
         project, started = self.project, time.monotonic()

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 
 from influsub_al.errors import InputError
+from influsub_al.features.near_copies import near_copies
 from influsub_al.label_studio.api import Api
 from influsub_al.label_studio.config import Config, read_config
 from influsub_al.label_studio.labels import Label
@@ -23,6 +24,7 @@ from influsub_al.selection import choose_batch
 Progress = Callable[[str, int, int], None]
 
 ROWS_PER_GUESS = 20_000
+SCALE_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Project:
         )
         chosen = [candidates[at] for at in batch.positions]
         guesses = self.guess(chosen)
-        return [
+        picks = [
             Pick(key, "random", guesses.get(key))
             if np.isnan(drop)
             else Pick(
@@ -157,3 +159,13 @@ class Project:
             )
             for key, drop, near in zip(chosen, batch.drops, batch.settles, strict=True)
         ]
+        return self._near_copies_last(picks, rng.choice(candidates, SCALE_ROWS).tolist())
+
+    def _near_copies_last(self, picks: list[Pick], sample: list[int]) -> list[Pick]:
+        """A large cluster of like texts can earn several picks, but to a person it is one question."""
+        ranked = [pick for pick in picks if pick.reason == "influence"]
+        if not ranked or set(self.pool.encoder.kinds.values()) != {"text"}:
+            return picks
+        copies = near_copies(self.pool.features([pick.task for pick in ranked]), self.pool.features(sample))
+        reordered = (ranked[at] for at in np.argsort(copies, kind="stable"))
+        return [next(reordered) if pick.reason == "influence" else pick for pick in picks]

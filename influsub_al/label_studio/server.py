@@ -101,10 +101,8 @@ def _add_protocol(app: FastAPI, backend: "Backend") -> None:
             action = _parse(body).get("action") if len(body) < SMALL_BODY_BYTES else None
         if action == "START_TRAINING" or (action is None and b'"START_TRAINING"' in body[:100]):
             backend.signals.send(train=True)
-        elif action in ("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "PROJECT_UPDATED"):
-            backend.signals.send(
-                labels_changed=True
-            )  # each round updates the project; polling reads settings
+        elif action == "ANNOTATION_CREATED":
+            backend.signals.send(submits=backend.signals.submits + 1)
         else:
             backend.signals.send(project_changed=True)
         return _json({"status": "ok"})

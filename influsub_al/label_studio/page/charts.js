@@ -43,9 +43,9 @@ export function trendChart(points, width, isShare, format) {
 }
 
 export function changeChart(changes, limit, width, format) {
-  const [height, right] = [56, 30];
+  const [height, right] = [72, 30];
   const highest = Math.max(2 * limit, ...changes.map((change) => change.changed));
-  const y = (value) => height - (value / highest) * height;
+  const y = (value) => height - Math.sqrt(value / highest) * height; // small changes are the ones to read
   const slot = (width - right) / 20;
   const chart = shape("svg", { width, height, role: "img", "aria-label": "Change in each round" });
   changes.forEach(({ changed, labels }, at) => {

@@ -57,7 +57,7 @@ function figures([tasks, round, latest, numeric]) {
 function trend([facts, numeric], width) {
   if (!facts.latest) {
     const why = facts.epsilon
-      ? `${percent(facts.epsilon)} of the tasks are picked at random to test the model, and ${facts.random_picks} of the ${facts.needed} needed are answered.`
+      ? `${percent(facts.epsilon)} of the picks are random, to test the model. Answered so far: ${facts.random_picks} of the ${facts.needed} needed.`
       : "With --epsilon 0 there are none.";
     return make("p.empty", make("b", "Too few random picks to give a number."), make("br"), why);
   }
