@@ -22,6 +22,7 @@ from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
 from influsub_al.shortlist import Shortlist
 
 MAX_VALIDATION = 1200
+VALIDATION_SHARE = 0.5
 SURE_GAP = 4.0  # a model that is surer than this of nine rows in ten has its gaps scaled down
 
 
@@ -85,6 +86,9 @@ def plan_for(
         val_weights = val_inflation * curvature_at(validation.contest.gap) / len(whole.contest.gap)
         if question.y_val is None:
             targets, weights = validation_rows, val_weights
+        else:  # a labelled set is usually small, so the pool keeps a say in what matters
+            targets = np.concatenate([targets, validation_rows])
+            weights = np.concatenate([(1 - VALIDATION_SHARE) * weights, VALIDATION_SHARE * val_weights])
 
     if question.kernel == "model":
         stand_in = own_stand_in(outputs, smooth_model(pipeline.model, question.y_train), parts, by_class)

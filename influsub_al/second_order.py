@@ -30,8 +30,7 @@ TARGETS = 1000
 VALIDATION_ROWS = 8000
 VALIDATION_ROWS_LINEAR = 100_000  # they reduce to one gradient, so many cost little
 TRIAL_ROWS = 500
-INFORMATION = 1.0
-INFORMATION_LINEAR = 0.0
+INFORMATION = 0.5  # the fit term alone overfits the validation rows
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def second_order_subset(
     rng: np.random.Generator,
     progress: Callable[[int, int], None],
 ) -> Positions:
-    """Without validation rows, each round draws its own from X. Pipeline steps are fitted once, to all of X."""
+    """Without validation rows, each round draws its own from X. Pipeline steps are fitted once, to X."""
     frozen, features = fit_transformers(seeded_copy(estimator, int(rng.integers(2**31))), X, y)
     data = _Labelled(indexable(features), y)
     validation = data if y_val is None else _Labelled(indexable(frozen.transform(X_val)), y_val)
@@ -152,10 +151,7 @@ def _round(
     greedy = Greedy(
         covariance, stand_in.sites.curvature[:n], site_weights, size, Fit(pull, stand_in.residual[:n])
     )
-    # A linear regression's fit term is exact. Elsewhere it overfits the validation rows if left alone.
-    return screened[
-        greedy_picks(greedy, size, INFORMATION if smooth is None else INFORMATION_LINEAR).candidates
-    ]
+    return screened[greedy_picks(greedy, size, INFORMATION).candidates]
 
 
 def _smooth(model: Estimator, y: Labels | None) -> SmoothModel | None:

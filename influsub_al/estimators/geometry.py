@@ -15,7 +15,9 @@ from influsub_al.influence.kernels import Indices
 from influsub_al.pool import Rows
 
 UNEQUAL_UNITS = 20  # columns further apart than this were never put on one scale
-TAIL_START = 1.5  # in standard deviations; beyond it values grow as their logarithm
+TAIL_START = 1.0  # in standard deviations; beyond it values grow as their root
+WHITENING_FLOOR = 0.3  # of the mean variance; directions far below it are mostly noise
+MAX_WHITENED = 256
 _UNIT_SAMPLE = 256
 
 
@@ -43,6 +45,15 @@ def comparable(features: Rows, typical: Indices, model: Estimator) -> Any:
     if numbers.size:
         blocks.append(sp.csr_matrix(_comparable_dense(numbers, typical, always=True)))
     return sp.hstack(blocks, format="csr")
+
+
+def decorrelated(features: Any, typical: Indices) -> Any:
+    """Whitened in part: a linear regression must pin down its weak directions as well as its strong ones."""
+    if sp.issparse(features) or features.shape[1] > MAX_WHITENED:
+        return features
+    sample = features[typical] - features[typical].mean(axis=0)
+    variances, axes = np.linalg.eigh(sample.T @ sample)
+    return features @ (axes * (variances + WHITENING_FLOOR * variances.mean() + 1e-12) ** -0.5)
 
 
 def _ignores_scale(model: Estimator) -> bool:
@@ -87,8 +98,9 @@ def _comparable_dense(features: Any, typical: Indices, always: bool) -> Any:
     sample = features[typical[:_UNIT_SAMPLE]]
     tail = TAIL_START * np.sqrt(np.square(sample).sum() / (len(sample) * varied))
     if tail > 0:
-        features *= 1 / tail
-        np.arcsinh(features, out=features)
+        damping = np.square(features * np.float32(1 / tail))
+        damping += 1
+        features /= np.sqrt(np.sqrt(damping, out=damping), out=damping)
     return features
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from influsub_al.checks import Labels
 from influsub_al.estimators.costs import row_weights
-from influsub_al.estimators.geometry import comparable, untrained_features
+from influsub_al.estimators.geometry import comparable, decorrelated, untrained_features
 from influsub_al.estimators.outputs import LOGITS_PER_MARGIN, Outputs
 from influsub_al.estimators.smooth import SmoothModel
 from influsub_al.estimators.unwrap import Estimator, innermost
@@ -20,6 +20,8 @@ from influsub_al.influence.kernels import BlendKernel, Indices, LinearKernel
 from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
 
 LOGIT_VARIANCE = 20.0  # the prior; results hardly move between 6 and 60
+COSINE_SHARE = 0.3
+COSINE_SHARE_LINEAR = 0.7  # a linear regression learns nothing local
 NOISE_SHARE = 0.15  # regression: the label noise over the prior variance
 FREE_VARIANCE = 1e7  # stands for no penalty, in units of what one row can tell
 
@@ -71,7 +73,9 @@ def cold_stand_in(estimator: Estimator, rows: Rows, typical: Indices) -> StandIn
     features = comparable(untrained_features(estimator, rows), typical, innermost(estimator).model)
     count = features.shape[0]
     sites = Sites(
-        BlendKernel(features, typical, 0.5), Contest.single_output(count), np.full(count, 1 / NOISE_SHARE)
+        BlendKernel(features, typical, 0.5, COSINE_SHARE),
+        Contest.single_output(count),
+        np.full(count, 1 / NOISE_SHARE),
     )
     return StandIn(sites, np.zeros((count, 1)))
 
@@ -87,7 +91,7 @@ def blend_stand_in(
     if outputs.classes:
         # A gap is the difference of two logits, except where each output has only one.
         variance = LOGIT_VARIANCE / (2 if outputs.n_classes == 2 * len(outputs.live) else 1)
-        return _logistic(BlendKernel(features, typical, variance), contest, by_class)
+        return _logistic(BlendKernel(features, typical, variance, COSINE_SHARE), contest, by_class)
     labels = [part.y for part in parts if part.y is not None]
     spread = (float(np.concatenate(labels).var(axis=0).mean()) if labels else 0.0) or 1.0
     width = labels[0].size // len(labels[0]) if labels else 1
@@ -95,7 +99,12 @@ def blend_stand_in(
         np.zeros((len(part.contest.gap), width)) if part.y is None else residuals(outputs, part, None)
         for part in parts
     ]
-    sites = Sites(BlendKernel(features, typical, 0.5), contest, np.full(len(contest.gap), 1 / NOISE_SHARE))
+    kernel = (
+        BlendKernel(decorrelated(features, typical), typical, 0.5, COSINE_SHARE_LINEAR)
+        if hasattr(inner.model, "coef_")
+        else BlendKernel(features, typical, 0.5, COSINE_SHARE)
+    )
+    sites = Sites(kernel, contest, np.full(len(contest.gap), 1 / NOISE_SHARE))
     scale = 1 / (NOISE_SHARE * spread**0.5)
     return StandIn(sites, scale * np.concatenate(errors), 2 * NOISE_SHARE * spread, scale)
 

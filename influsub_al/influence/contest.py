@@ -38,7 +38,8 @@ class Contest:
 
 def curvature_at(gap: NDArray[np.floating]) -> NDArray[np.floating]:
     """p(1 − p), kept above zero."""
-    return np.asarray(1 / (2 + 2 * np.cosh(np.minimum(np.abs(gap), 30))))
+    odds = np.exp(-np.minimum(np.abs(gap), 30))
+    return np.asarray(odds / (1 + odds) ** 2)
 
 
 def pair_overlap(a: Contest, b: Contest) -> NDArray[np.int8]:

@@ -84,12 +84,12 @@ class Picks:
     settled: Array  # (picks, sites)
 
 
-def greedy_picks(greedy: Greedy, size: int, information: float = 1.0, fit: float = 1.0) -> Picks:
-    """`size` distinct candidates, each the best by the weighted sum of the two terms."""
+def greedy_picks(greedy: Greedy, size: int, information: float = 1.0) -> Picks:
+    """`size` distinct candidates, each the best by the fit term plus this share of the information term."""
     picks: list[int] = []
     drops, settled = [], []
     for _ in range(size):
-        gains = information * greedy.information() + fit * greedy.fit()
+        gains = information * greedy.information() + greedy.fit()
         gains[picks] = -np.inf
         picks.append(int(gains.argmax()))
         drops.append(gains[picks[-1]])

@@ -11,8 +11,8 @@ from influsub_al.influence.greedy import Array
 
 Indices = NDArray[np.intp]
 
-COSINE_SHARE = 0.3
 COSINE_OFFSET = 0.1  # of the spread; it stands for the intercept
+LENGTH = 1.4  # of the Laplace kernel, in root mean square distances from the centre
 _ROWS_IN_CACHE = 64
 
 
@@ -37,9 +37,9 @@ class BlendKernel:
     Here every row has the same prior variance, and part of each label's worth is local.
     """
 
-    def __init__(self, features: Any, typical: Indices, variance: float) -> None:
+    def __init__(self, features: Any, typical: Indices, variance: float, cosine_share: float) -> None:
         """The rows `typical` set the centre and the length scale."""
-        self._variance = variance
+        self._cosine, self._laplace = variance * cosine_share, variance * (1 - cosine_share)
         centre = np.asarray(features[typical].mean(axis=0), np.float32).ravel()
         if sp.issparse(features):  # centring would fill it, so correct the products instead
             self._features = features
@@ -55,7 +55,7 @@ class BlendKernel:
     def __call__(self, a: Indices, b: Indices) -> Array:
         matrix = _products(self._features, a, b)
         squares_b = self._squares[b]
-        inverse_norms_b = self._inverse_norms[b] * (self._variance * COSINE_SHARE)
+        inverse_norms_b = self._inverse_norms[b] * self._cosine
         for start in range(0, len(a), _ROWS_IN_CACHE):
             dots, rows = matrix[start : start + _ROWS_IN_CACHE], a[start : start + _ROWS_IN_CACHE]
             if self._shift is not None:
@@ -64,10 +64,9 @@ class BlendKernel:
             local = squares_b - 2 * dots
             local += self._squares[rows, None]
             np.sqrt(np.abs(local, out=local), out=local)  # rounding can leave a tiny negative
-            np.exp(
-                np.subtract(np.float32(np.log(self._variance * (1 - COSINE_SHARE))), local, out=local),
-                out=local,
-            )
+            local *= -1 / LENGTH
+            np.exp(local, out=local)
+            local *= self._laplace
             dots += COSINE_OFFSET
             dots *= self._inverse_norms[rows, None]
             dots *= inverse_norms_b

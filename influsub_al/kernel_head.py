@@ -1,0 +1,217 @@
+"""Kernel ridge heads that take their geometry from the unlabelled pool."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from influsub_al.influence.hessian import row_blocks
+from influsub_al.pool import Rows
+
+Floats = NDArray[np.floating]
+
+WIDTH = 2.0  # of the Matérn kernel, squared, in units of the pool's variance
+LINEAR_SHARE = 0.15
+RELEVANCE = 3.0  # how far a column that tracks the labels is stretched
+NEIGHBOURS = 10
+SMOOTHING = 0.35  # how far a labelled row moves towards its neighbours
+SMOOTHING_FADE = 1000  # labels at which the smoothing has halved
+EMPHASIS = 0.1  # the power of its variance by which each principal direction is stretched
+EMPHASISED_WIDTHS = range(50, 1500)  # with few columns, the weak directions are not noise
+CLASS_PENALTY = 0.2
+NUMBER_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+MAX_CENTRES = 3000
+TUNING_ROWS = 600
+POOL_ROWS = 12_000
+_SCALE_ROWS = 500
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PoolGeometry:
+    """What the unlabelled rows tell. Sparse rows get no centre, as that would fill them."""
+
+    sample: Rows
+    centre: Floats | None
+    emphasis: Floats | None
+
+    @classmethod
+    def of(cls, pool: Rows) -> Self:
+        sample = pool[np.random.default_rng(0).permutation(pool.shape[0])[:POOL_ROWS]].astype(np.float32)
+        if sp.issparse(sample):
+            return cls(sample[: 4 * _SCALE_ROWS], None, None)
+        centre, emphasis = sample.mean(axis=0), None
+        if sample.shape[1] in EMPHASISED_WIDTHS:
+            centred = sample - centre
+            variances, axes = np.linalg.eigh(centred.T @ centred)
+            emphasis = (axes * (variances + 0.3 * variances.mean() + 1e-12) ** EMPHASIS) @ axes.T
+        return cls(sample, centre, emphasis)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # nothing writes to it, so clones of a model can share it
+
+    def turn(self, X: Rows) -> Rows:
+        X = X if self.centre is None else X - self.centre
+        return X if self.emphasis is None else X @ self.emphasis
+
+
+class _KernelHead(BaseEstimator):  # type: ignore[misc]
+    """Least squares with a Matérn plus linear kernel."""
+
+    def __init__(self, pool: PoolGeometry) -> None:
+        self.pool = pool
+
+    def _rows(self, X: Rows, *, reset: bool) -> Rows:
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float32, reset=reset)
+        return sp.csr_matrix(X) if self.pool.centre is None else X.toarray() if sp.issparse(X) else X
+
+    def _fit(self, X: Rows, targets: Floats, penalties: tuple[float, ...]) -> tuple[Floats, Floats]:
+        """Returns some rows' targets and their leave-one-out predictions."""
+        self.mean_ = targets.mean(axis=0)
+        targets = targets - self.mean_
+        stretch = _relevance(X, targets)
+        variance = float(column_variances(self.pool.turn(self.pool.sample[:_SCALE_ROWS])) @ stretch**2)
+        self.stretch_ = stretch / np.float32(variance**0.5 or 1)
+        rows = self._embed(X)
+        order = np.random.default_rng(0).permutation(len(targets))
+        tuning = order[:TUNING_ROWS]
+        penalty, held_out = _leave_one_out(_kernel(rows[tuning], rows[tuning]), targets[tuning], penalties)
+        self.centres_ = rows[order[:MAX_CENTRES]]
+        self.weights_ = _solve(rows, self.centres_, targets, order, penalty).astype(np.float32)
+        return targets[tuning] + self.mean_, held_out + self.mean_
+
+    def _embed(self, X: Rows) -> Rows:
+        X = self.pool.turn(X)
+        return X @ sp.diags(self.stretch_) if sp.issparse(X) else X * self.stretch_
+
+    def _scores(self, X: Rows) -> Floats:
+        check_is_fitted(self, "weights_")
+        X = self._rows(X, reset=False)
+        blocks = row_blocks(X.shape[0], len(self.weights_))
+        return (
+            np.vstack([_kernel(self._embed(X[rows]), self.centres_) @ self.weights_ for rows in blocks])
+            + self.mean_
+        )
+
+
+class KernelRegressor(RegressorMixin, _KernelHead):  # type: ignore[misc]
+    def fit(self, X: Rows, y: Any) -> Self:
+        self._fit(self._rows(X, reset=True), np.asarray(y, float).reshape(-1, 1), NUMBER_PENALTIES)
+        return self
+
+    def predict(self, X: Rows) -> Floats:
+        return self._scores(X)[:, 0]
+
+
+class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
+    """`y` is one class a row, or a 0/1 matrix of labels. Probabilities are calibrated by leave-one-out."""
+
+    def fit(self, X: Rows, y: Any) -> Self:
+        y = np.asarray(y)
+        self.multilabel_ = y.ndim == 2
+        self.classes_ = np.arange(y.shape[1]) if self.multilabel_ else np.unique(y)
+        if len(self.classes_) < 2 and not self.multilabel_:
+            raise ValueError("A classifier needs two classes, but the labels hold one class")
+        targets = (y if self.multilabel_ else y[:, None] == self.classes_).astype(np.float32)
+        X = self._rows(X, reset=True)
+        if not sp.issparse(X):
+            X = X + SMOOTHING / (1 + len(y) / SMOOTHING_FADE) * (_neighbour_means(X, self.pool.sample) - X)
+        true, held_out = self._fit(X, targets, (CLASS_PENALTY,))
+        self.sharpness_ = max(np.geomspace(2, 40, 14), key=lambda s: self._likelihood(s, true, held_out))
+        return self
+
+    def _likelihood(self, sharpness: float, true: Floats, scores: Floats) -> float:
+        prior = -2 * np.log(sharpness / 5) ** 2  # a few labels cannot calibrate
+        if self.multilabel_:
+            return float(log_expit(2 * sharpness * (scores - 0.5) * (2 * true - 1)).sum() + prior)
+        return float((log_softmax(sharpness * scores, axis=1) * true).sum() + prior)
+
+    def decision_function(self, X: Rows) -> Floats:
+        """Logits: (rows,) for two classes."""
+        scores = self._scores(X)
+        if self.multilabel_:
+            return 2 * float(self.sharpness_) * (scores - 0.5)
+        return float(self.sharpness_) * (scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores)
+
+    def predict_proba(self, X: Rows) -> Floats:
+        logits = self.decision_function(X).astype(np.float64)
+        if logits.ndim == 1:
+            return np.asarray(expit(np.column_stack([-logits, logits])))
+        return np.asarray(expit(logits) if self.multilabel_ else softmax(logits, axis=1))
+
+    def predict(self, X: Rows) -> NDArray[Any]:
+        scores = self._scores(X)
+        return (
+            (scores > 0.5).astype(int)
+            if self.multilabel_
+            else np.asarray(self.classes_[scores.argmax(axis=1)])
+        )
+
+
+def _kernel(a: Rows, b: Rows) -> Floats:
+    dots = safe_sparse_dot(a, b.T, dense_output=True)
+    scale = np.float32(3 / WIDTH)
+    distances = dots * (-2 * scale)
+    distances += scale * row_norms(a, squared=True)[:, None]
+    distances += scale * row_norms(b, squared=True)
+    np.sqrt(np.abs(distances, out=distances), out=distances)
+    matern = np.exp(-distances)
+    distances += 1
+    matern *= distances
+    dots *= LINEAR_SHARE
+    matern += dots
+    matern += 1
+    return np.asarray(matern)
+
+
+def column_variances(X: Rows) -> Floats:
+    if not sp.issparse(X):
+        return np.asarray(X.var(axis=0))
+    return np.maximum(np.asarray(X.power(2).mean(axis=0) - np.square(X.mean(axis=0))).ravel(), 0)
+
+
+def _relevance(X: Rows, centred_targets: Floats) -> NDArray[np.float32]:
+    """A factor per column that grows with its squared correlation with the targets."""
+    correlation = np.square(X.T @ centred_targets) @ (1 / np.maximum(centred_targets.var(axis=0), 1e-12))
+    variances = column_variances(X)
+    varied = variances > 1e-9 * variances.max()
+    correlation = np.where(varied, correlation / np.where(varied, variances, 1), 0)
+    typical = correlation.sum() / max(varied.sum(), 1) or 1.0
+    return np.sqrt(1 + RELEVANCE * correlation / typical, dtype=np.float32)
+
+
+def _neighbour_means(X: Rows, pool: Rows) -> Floats:
+    """Each row's nearest pool rows, averaged: a label then speaks for its neighbourhood."""
+    count, half_norms, means = min(NEIGHBOURS, len(pool) // 50 + 1), row_norms(pool, squared=True) / 2, []
+    for rows in row_blocks(len(X), len(pool)):
+        nearest = np.argpartition(half_norms - X[rows] @ pool.T, count - 1, axis=1)[:, :count]
+        means.append(pool[nearest].mean(axis=1))
+    return np.vstack(means)
+
+
+def _leave_one_out(gram: Floats, targets: Floats, penalties: tuple[float, ...]) -> tuple[float, Floats]:
+    """The penalty with the least leave-one-out error, and its predictions."""
+    errors = []
+    for penalty in penalties:
+        inverse = np.linalg.inv(gram + penalty * np.eye(len(gram)))
+        errors.append(inverse @ targets / inverse.diagonal()[:, None])
+    best = int(np.argmin([np.square(error).sum() for error in errors]))
+    return penalties[best], targets - errors[best]
+
+
+def _solve(rows: Rows, centres: Rows, targets: Floats, order: NDArray[np.intp], penalty: float) -> Floats:
+    """Weights on the centres. With more rows than centres, all rows still count (Nyström)."""
+    gram = _kernel(centres, centres).astype(np.float64)
+    if len(targets) == len(gram):
+        return np.linalg.solve(gram + penalty * np.eye(len(gram)), targets[order])
+    normal, right = penalty * (gram + 1e-4 * np.eye(len(gram))), np.zeros((len(gram), targets.shape[1]))
+    for start in range(0, len(targets), MAX_CENTRES):
+        block = _kernel(rows[start : start + MAX_CENTRES], centres).astype(np.float64)
+        normal += block.T @ block
+        right += block.T @ targets[start : start + MAX_CENTRES]
+    return np.linalg.solve(normal, right)
