@@ -135,19 +135,21 @@ def _find_header(top: list[Record]) -> int:
         return 0
     filled = [sum(bool(cell.strip()) for cell in row.cells) for row in top]
     enough = max(2, median_high(filled) // 2 + 1) if max(filled) > 1 else 1
-    for position, row in enumerate(top):
-        is_note = row.cells[0].startswith("# ") or (row.cells[0].endswith(":") and filled[position] <= 2)
-        if filled[position] >= enough and not is_note and not _names_groups(top[position : position + 3]):
+    for position in range(len(top)):
+        if filled[position] >= enough and not _stands_above_header(top[position : position + 3]):
             return position
     return 0
 
 
-def _names_groups(rows: list[Record]) -> bool:
-    """Whether the first row only spans the second, which names the columns of the third."""
-    if len(rows) < 3 or all(map(str.strip, rows[0].cells[1:])):
-        return False
+def _stands_above_header(rows: list[Record]) -> bool:
+    """Whether the first of these rows is a detail ("Exported:, today"), a comment or names of groups."""
+    first, *others = (cell.strip() for cell in rows[0].cells)
+    if first.endswith(":") and not any(others[1:]) and not "".join(others).endswith(":"):
+        return True
     has_number = [any(cell.strip()[:1].isdigit() for cell in row.cells) for row in rows]
-    return all(map(str.strip, rows[1].cells)) and not has_number[1] and has_number[2]
+    if len(rows) < 3 or has_number[1] or not all(map(str.strip, rows[1].cells)):
+        return False  # the second row cannot be the header
+    return first.startswith("# ") or (not all(others) and has_number[2])
 
 
 def _refuse_totals(last: Record) -> None:

@@ -107,6 +107,12 @@ def test_quotation_marks_in_plain_tsv_are_text(read):
     assert frame["text"].tolist() == ['"Hi, she said', "plain", '"So" what']
 
 
+@pytest.mark.parametrize("names", [["# of rooms", "label"], ["rooms:", "label:"], ["0", "1"]])
+def test_unusual_column_names_are_still_the_header(names, read):
+    frame = read(",".join(names) + "\n3,flat\n5,house\n2,flat\n").frame
+    assert (list(frame), len(frame)) == (names, 3)
+
+
 def test_one_column_of_text(read):
     assert read('text\nfirst; and more\n"second, too"\nthird\n').frame["text"].tolist() == [
         "first; and more",
