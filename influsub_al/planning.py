@@ -9,13 +9,13 @@ from influsub_al.errors import InputError
 from influsub_al.estimators import costs
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import smooth_model
-from influsub_al.estimators.stand_in import Part, blend_stand_in, cold_stand_in, own_stand_in
+from influsub_al.estimators.stand_in import Part, blend_stand_in, classless_sites, cold_kernel, own_stand_in
 from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.influence.batch import Evidence, Plan
 from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.covariance import MAX_KNOWN
 from influsub_al.influence.greedy import Array
-from influsub_al.influence.kernels import Indices
+from influsub_al.influence.kernels import BlendKernel, Indices
 from influsub_al.influence.sampling import priority_sample
 from influsub_al.objectives import Objective
 from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
@@ -23,6 +23,8 @@ from influsub_al.shortlist import Shortlist
 
 MAX_VALIDATION = 1200
 VALIDATION_SHARE = 0.5
+SEARCH = 1.3
+SEARCH_CANDIDATES = 1200
 SURE_GAP = 4.0  # a model that is surer than this of nine rows in ten has its gaps scaled down
 
 
@@ -113,6 +115,37 @@ def plan_for(
     return Plan(sites, known, candidates, per_block, targets, weights, evidence), stand_in.unit
 
 
+def search_share(question: Question) -> float:
+    """The share of a batch to spend looking for unseen classes.
+
+    As in the Good–Turing estimate, many classes seen just once mean that others are not seen yet.
+    """
+    y = question.y_train
+    if (
+        question.kernel != "blend"
+        or not (question.outputs and question.outputs.classes)
+        or y is None
+        or y.ndim > 1
+    ):
+        return 0.0
+    counts = np.unique(y, return_counts=True)[1]
+    return min(1.0, SEARCH * max(int((counts == 1).sum()) - 1, 0) / len(counts))
+
+
+def search_plan(plan: Plan, typical: Indices) -> Plan:
+    """Cover the `typical` rows that no label is near, whatever the model thinks of them."""
+    assert isinstance(plan.sites.kernel, BlendKernel)
+    sites = classless_sites(plan.sites.kernel, len(plan.sites.curvature))
+    return Plan(
+        sites,
+        plan.known,
+        typical,
+        SEARCH_CANDIDATES,
+        typical,
+        np.full(len(typical), plan.weights.sum() / len(typical)),
+    )
+
+
 def _cold_plan(
     question: Question, shortlist: Shortlist, candidates: Indices, per_block: int, rng: np.random.Generator
 ) -> Plan:
@@ -123,7 +156,8 @@ def _cold_plan(
         if count:
             parts.append(take_rows(rows, np.sort(rng.permutation(count)[:limit])))
     known, validation = ranges
-    sites = cold_stand_in(question.estimator, stack_rows(parts), shortlist.targets).sites
+    rows = stack_rows(parts)
+    sites = classless_sites(cold_kernel(question.estimator, rows, shortlist.targets), count_rows(rows))
     targets = validation if len(validation) else shortlist.targets
     return Plan(sites, known, candidates, per_block, targets, sites.curvature[targets] / len(targets))
 

@@ -16,9 +16,9 @@ from influsub_al.estimators.costs import check_objective_fits
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import check_smooth
 from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
-from influsub_al.influence.batch import BLOCK, SETTLED_PER_PICK, TARGETS_PER_BLOCK, choose
+from influsub_al.influence.batch import BLOCK, SETTLED_PER_PICK, TARGETS_PER_BLOCK, choose, choose_by_two
 from influsub_al.objectives import Objective, check_objective
-from influsub_al.planning import Question, plan_for
+from influsub_al.planning import SEARCH_CANDIDATES, Question, plan_for, search_plan, search_share
 from influsub_al.pool import Positions, Rows, count_rows, is_dask, take_rows
 from influsub_al.shortlist import Scan, Shortlist
 
@@ -65,13 +65,13 @@ def choose_batch(
     _check_question(question)
 
     per_block = _candidates_per_block(question, size)
-    blocks = -(-size // BLOCK)
+    blocks, share = -(-size // BLOCK), search_share(question)
     scan = Scan(
         gaps_of=_no_gaps if outputs is None else outputs.gaps,
         seed=int(rng.integers(2**63)),
         n_contested=per_block * blocks + size,
         n_targets=min(TARGETS_PER_BLOCK * blocks, MAX_TARGETS) + 1,
-        n_shuffled=size,
+        n_shuffled=size + (SEARCH_CANDIDATES if share else 0),
         n_sample=max(size, SAMPLE),
         labelled=fingerprints([] if X_train is None else X_train),
     )
@@ -87,7 +87,15 @@ def choose_batch(
         ~np.isin(shortlist.prints[shortlist.contested], shortlist.prints[random_rows])
     ]
     plan, unit = plan_for(question, shortlist, candidates, per_block, pool_size, rng)
-    chosen = choose(plan, size - int(is_random.sum()), random_rows, rng)
+    n_greedy = size - int(is_random.sum())
+    typical = shortlist.shuffled[len(random_rows) :]
+    typical = typical[~np.isin(shortlist.prints[typical], scan.labelled)]
+    if share and len(typical):
+        chosen = choose_by_two(
+            plan, search_plan(plan, typical), round(share * n_greedy), n_greedy, random_rows, rng
+        )
+    else:
+        chosen = choose(plan, n_greedy, random_rows, rng)
 
     rows, drops = np.full(size, -1), np.where(is_random, np.nan, 0.0)
     settles = np.full((size, SETTLED_PER_PICK), -1)
@@ -147,7 +155,9 @@ def _candidates_per_block(question: Question, size: int) -> int:
     is_weighted = getattr(innermost(question.estimator).model, "class_weight", None) is not None
     if question.X_val is not None or question.objective not in (None, "loss") or is_weighted:
         least = MIN_CANDIDATES_AIMED
-    elif question.outputs is None or not question.outputs.classes:
+    elif question.outputs is None:
+        least = SEARCH_CANDIDATES
+    elif not question.outputs.classes:
         least = MIN_CANDIDATES_UNRANKED
     else:
         least = MIN_CANDIDATES

@@ -22,6 +22,7 @@ from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
 LOGIT_VARIANCE = 20.0  # the prior; results hardly move between 6 and 60
 COSINE_SHARE = 0.3
 COSINE_SHARE_LINEAR = 0.7  # a linear regression learns nothing local
+NOISE_CLASSLESS = 0.03  # one label is enough to know of a class
 NOISE_SHARE = 0.15  # regression: the label noise over the prior variance
 FREE_VARIANCE = 1e7  # stands for no penalty, in units of what one row can tell
 
@@ -68,16 +69,16 @@ def residuals(outputs: Outputs, part: Part, smooth: SmoothModel | None) -> Array
     return -gradient[:, : smooth.n_predictions]
 
 
-def cold_stand_in(estimator: Estimator, rows: Rows, typical: Indices) -> StandIn:
-    """Before there is a model: one output, equally uncertain everywhere."""
+def cold_kernel(estimator: Estimator, rows: Rows, typical: Indices) -> BlendKernel:
     features = comparable(untrained_features(estimator, rows), typical, innermost(estimator).model)
-    count = features.shape[0]
-    sites = Sites(
-        BlendKernel(features, typical, 0.5, COSINE_SHARE),
-        Contest.single_output(count),
-        np.full(count, 1 / NOISE_SHARE),
+    return BlendKernel(features, typical, 0.5, COSINE_SHARE)
+
+
+def classless_sites(kernel: BlendKernel, count: int) -> Sites:
+    """One output, equally uncertain everywhere: the picks then spread over typical rows."""
+    return Sites(
+        kernel, Contest.single_output(count), np.full(count, 0.5 / (NOISE_CLASSLESS * kernel.variance))
     )
-    return StandIn(sites, np.zeros((count, 1)))
 
 
 def blend_stand_in(

@@ -1,6 +1,7 @@
 """A batch of any size, as blocks of greedy picks that each count the earlier ones as labelled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,11 +37,26 @@ class Plan:
     evidence: Evidence | None = None
 
 
-@dataclass(frozen=True)
-class Chosen:
+class Chosen(NamedTuple):
     rows: Indices
     drops: Array
     settles: Indices  # (picks, SETTLED_PER_PICK); -1 where there is none
+
+
+def choose_by_two(
+    plan: Plan, search: Plan, search_size: int, size: int, random_rows: Indices, rng: np.random.Generator
+) -> Chosen:
+    """Some picks by `search` and the rest by `plan`, mixed evenly so that each prefix has both."""
+    first = choose(search, search_size, random_rows, rng)
+    rest = replace(
+        plan,
+        known=np.concatenate([plan.known, first.rows]),
+        candidates=plan.candidates[~np.isin(plan.candidates, first.rows)],
+    )
+    second = choose(rest, size - len(first.rows), random_rows, rng)
+    places = np.concatenate([np.linspace(0, 1, len(part.rows), endpoint=False) for part in (second, first)])
+    order = np.argsort(places, kind="stable")
+    return Chosen(*(np.concatenate(pair)[order] for pair in zip(second, first, strict=True)))
 
 
 def choose(plan: Plan, size: int, random_rows: Indices, rng: np.random.Generator) -> Chosen:

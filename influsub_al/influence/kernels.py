@@ -40,6 +40,7 @@ class BlendKernel:
     def __init__(self, features: Any, typical: Indices, variance: float, cosine_share: float) -> None:
         """The rows `typical` set the centre and the length scale."""
         self._cosine, self._laplace = variance * cosine_share, variance * (1 - cosine_share)
+        self.variance = variance
         centre = np.asarray(features[typical].mean(axis=0), np.float32).ravel()
         if sp.issparse(features):  # centring would fill it, so correct the products instead
             self._features = features
