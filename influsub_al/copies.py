@@ -29,7 +29,7 @@ def _of_chunk(rows: Rows) -> Fingerprints:
     if sp.issparse(rows):
         terms = _bits(rows.data) * _column_factors(rows.indices)
         totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-        return np.diff(totals[rows.indptr])
+        return np.asarray(np.diff(totals[rows.indptr]))
     if isinstance(rows, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, rows.dtypes)):
         columns = np.column_stack([_of_column(column) for _, column in rows.items()])
         return np.asarray(columns @ _column_factors(np.arange(rows.shape[1])))
@@ -52,7 +52,7 @@ def _bits(values: NDArray[np.generic]) -> Fingerprints:
     bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # adding zero turns -0.0 into 0.0
     # Round numbers differ in their top bits only, which multiplication would push out.
     bits ^= bits >> np.uint64(32)
-    return bits
+    return np.asarray(bits)
 
 
 def _column_factors(columns: NDArray[np.integer]) -> Fingerprints:

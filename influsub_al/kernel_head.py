@@ -92,11 +92,8 @@ class _KernelHead(BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Rows) -> Floats:
         check_is_fitted(self, "weights_")
         X = self._rows(X, reset=False)
-        blocks = row_blocks(X.shape[0], len(self.weights_))
-        return (
-            np.vstack([_kernel(self._embed(X[rows]), self.centres_) @ self.weights_ for rows in blocks])
-            + self.mean_
-        )
+        blocks = (self._embed(X[rows]) for rows in row_blocks(X.shape[0], len(self.weights_)))
+        return np.asarray(np.vstack([_kernel(b, self.centres_) @ self.weights_ for b in blocks]) + self.mean_)
 
 
 class KernelRegressor(RegressorMixin, _KernelHead):  # type: ignore[misc]
@@ -172,7 +169,7 @@ def _kernel(a: Rows, b: Rows) -> Floats:
 def column_variances(X: Rows) -> Floats:
     if not sp.issparse(X):
         return np.asarray(X.var(axis=0))
-    return np.maximum(np.asarray(X.power(2).mean(axis=0) - np.square(X.mean(axis=0))).ravel(), 0)
+    return np.asarray(np.maximum(X.power(2).mean(axis=0) - np.square(X.mean(axis=0)), 0)).ravel()
 
 
 def _relevance(X: Rows, centred_targets: Floats) -> NDArray[np.float32]:
@@ -182,7 +179,7 @@ def _relevance(X: Rows, centred_targets: Floats) -> NDArray[np.float32]:
     varied = variances > 1e-9 * variances.max()
     correlation = np.where(varied, correlation / np.where(varied, variances, 1), 0)
     typical = correlation.sum() / max(varied.sum(), 1) or 1.0
-    return np.sqrt(1 + RELEVANCE * correlation / typical, dtype=np.float32)
+    return np.asarray(np.sqrt(1 + RELEVANCE * correlation / typical), np.float32)
 
 
 def _neighbour_means(X: Rows, pool: Rows) -> Floats:

@@ -69,7 +69,8 @@ def plan_for(
             raise InputError(f"the estimator cannot predict {name}: {error}") from error
         return replace(part, contest=replace(part.contest, gap=part.contest.gap / temperature))
 
-    parts, inflation = [part_of("X", shortlist.rows, None)], np.ones(0)
+    parts = [part_of("X", shortlist.rows, None)]
+    inflation: Array = np.ones(0)
     if question.X_train is not None:
         limit = MAX_KNOWN if question.kernel == "blend" else count_rows(question.X_train)
         labelled, inflation = _thinned(part_of("X_training", question.X_train, question.y_train), limit, rng)

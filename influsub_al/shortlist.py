@@ -49,7 +49,7 @@ class Scan:
         return summarise(pool, self._of_block, self._merge)
 
     def _of_block(self, block: Rows, start: int) -> Shortlist:
-        total, kept = count_rows(block), []
+        total, kept = count_rows(block), list[Shortlist]()
         for offset in range(0, total, BLOCK_ROWS):
             rows = block if total <= BLOCK_ROWS else take_rows(block, slice(offset, offset + BLOCK_ROWS))
             gaps = self.gaps_of(rows)

@@ -1,6 +1,5 @@
 """The features that a model sees, as numbers on a scale where distances between rows mean something."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -69,7 +68,7 @@ def _ignores_scale(model: Estimator) -> bool:
     )
 
 
-def _split_columns(features: Rows) -> tuple[Any, list[Sequence[str]]]:
+def _split_columns(features: Rows) -> tuple[Any, list[list[str]]]:
     if not isinstance(features, pd.DataFrame):
         features = [np.ravel(row) if isinstance(row, np.ndarray | list) else row for row in features]
     numbers, words = [], []
@@ -94,7 +93,7 @@ def _comparable_dense(features: Any, typical: Indices, always: bool) -> Any:
     units = _units(np.abs(sample - middle[:, None]), features)
     if always or _are_unequal(units):
         features /= np.where(units > 0, units, 1).astype(np.float32)
-    varied = max(np.count_nonzero(units), 1)
+    varied = int(np.count_nonzero(units)) or 1
     sample = features[typical[:_UNIT_SAMPLE]]
     tail = TAIL_START * np.sqrt(np.square(sample).sum() / (len(sample) * varied))
     if tail > 0:

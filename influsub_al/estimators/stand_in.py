@@ -161,7 +161,7 @@ def _own_kernel(smooth: SmoothModel, features: Rows, curvature: float, factor: f
     if not is_sparse and not penalty[-1]:  # a free intercept absorbs the shift, which saves precision
         features = features - features.mean(axis=0)
     ones = np.ones((features.shape[0], 1))
-    design = sp.hstack([features, ones], format="csr") if is_sparse else np.hstack([features, ones])
+    design: Rows = sp.hstack([features, ones], format="csr") if is_sparse else np.hstack([features, ones])
     squares = np.asarray((design.power(2) if is_sparse else design**2).mean(axis=0)).ravel()
     floor = curvature * np.where(squares > 0, squares, 1) / FREE_VARIANCE
     scale = np.sqrt(factor / np.maximum(penalty, floor))

@@ -56,7 +56,7 @@ def choose_by_two(
     second = choose(rest, size - len(first.rows), random_rows, rng)
     places = np.concatenate([np.linspace(0, 1, len(part.rows), endpoint=False) for part in (second, first)])
     order = np.argsort(places, kind="stable")
-    return Chosen(*(np.concatenate(pair)[order] for pair in zip(second, first, strict=True)))
+    return Chosen._make(np.concatenate(pair)[order] for pair in zip(second, first, strict=True))
 
 
 def choose(plan: Plan, size: int, random_rows: Indices, rng: np.random.Generator) -> Chosen:

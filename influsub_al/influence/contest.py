@@ -33,7 +33,7 @@ class Contest:
 
     @property
     def residual(self) -> NDArray[np.floating]:
-        return np.nan_to_num(self.first_won - expit(self.gap))
+        return np.asarray(np.nan_to_num(self.first_won - expit(self.gap)))
 
 
 def curvature_at(gap: NDArray[np.floating]) -> NDArray[np.floating]:

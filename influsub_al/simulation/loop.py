@@ -20,6 +20,7 @@ from influsub_al.simulation.scoring import accuracy, fit_and_predict
 # (fitted model, X_train, y_train, pool, size, rng) -> `size` positions in the pool
 Strategy: TypeAlias = Callable[[Estimator, Rows, Labels, Rows, int, np.random.Generator], ArrayLike]
 Metric: TypeAlias = Callable[[Any, Any], float]  # (true, predicted) -> a score; higher is better
+Split: TypeAlias = Callable[[Positions], tuple[Positions, Positions]]  # shuffled rows -> (pool, test)
 
 MAX_TEST_ROWS = 2_500
 
@@ -48,6 +49,7 @@ def replay(
     rounds: int = 20,
     seeds: int | Iterable[int] = 10,
     max_pool: int | None = None,
+    split: Split | None = None,
     metric: Metric | None = None,
     n_jobs: int | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -55,8 +57,8 @@ def replay(
     """Learning curves of `strategies` with copies of `estimator`, in accuracy or R² unless `metric` is given.
 
     Each seed sets a third of the rows aside for testing (2,500 at most) and draws the first batch at random
-    from the rest, the pool. While the labels hold one class, a strategy gets the estimator unfitted.
-    `progress(done, total)` counts curves.
+    from the rest, the pool; `split` replaces that rule. While the labels hold one class, a strategy gets the
+    estimator unfitted. `progress(done, total)` counts curves.
     """
     X = check_rows("X", X)
     y = check_labels("y", y, "X", X)
@@ -68,11 +70,10 @@ def replay(
             f"{rounds} rounds of {batch_size} need {labels[-1]:,} rows to label, "
             f"but the pool has {pool_size:,} once the test rows are set aside"
         )
+    split = split or (lambda order: (order[:pool_size], order[count_pool(len(order)) :]))
     metric = metric or (accuracy if is_classifier(estimator) else r2_score)
     jobs = [
-        delayed(_curve)(
-            seeded_copy(estimator, seed), X, y, strategy, seed, pool_size, batch_size, rounds, metric
-        )
+        delayed(_curve)(seeded_copy(estimator, seed), X, y, strategy, seed, split, batch_size, rounds, metric)
         for seed in seeds
         for strategy in strategies.values()
     ]
@@ -96,14 +97,14 @@ def _curve(
     y: Labels,
     strategy: Strategy,
     seed: int,
-    pool_size: int,
+    split: Split,
     batch_size: int,
     rounds: int,
     metric: Metric,
 ) -> list[float]:
     rng = np.random.default_rng(seed)
-    order = rng.permutation(len(y))
-    labelled, pool, test = order[:batch_size], order[batch_size:pool_size], order[count_pool(len(y)) :]
+    pool, test = split(rng.permutation(len(y)))
+    labelled, pool = pool[:batch_size], pool[batch_size:]
     X_test, scores = take_rows(X, test), list[float]()
     # One thread: these fits are too small to share, and sums then round alike however many jobs run.
     with threadpool_limits(1):

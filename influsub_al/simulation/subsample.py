@@ -1,4 +1,4 @@
-"""Choose a subsample for the default model, and score it on rows that took no part."""
+"""Choose a subsample for a linear model, and score it on rows that took no part."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from influsub_al.checks import Labels, check_count
 from influsub_al.errors import InputError
-from influsub_al.learners import default_model
+from influsub_al.learners import linear_model
 from influsub_al.pool import Positions, Rows
 from influsub_al.simulation.scoring import METRICS, choose_metric, fit_and_predict
 from influsub_al.simulation.trial import Stages, default_features
@@ -47,7 +47,7 @@ def scored_subsample(
         )
     metric = choose_metric(metric, y, classes=target == "class")
     features = default_features(X, text_encoder, stages)
-    model, rng = default_model(target, features), np.random.default_rng(seed)
+    model, rng = linear_model(target, features), np.random.default_rng(seed)
     test, rest = np.split(rng.permutation(len(y)), [held_out])
     picks = select_subset(
         model,

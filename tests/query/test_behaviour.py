@@ -33,6 +33,13 @@ def test_random_picks_are_a_fair_sample_at_the_stated_rate(learner, pool):
     assert stats.chisquare(slots).pvalue > 0.01
 
 
+def test_classes_seen_once_start_a_search_for_the_rest(learner_for, picks):
+    X, y = make_blobs(3000, 20, centers=30, random_state=0)
+    known = np.unique(y, return_index=True)[1][:15]
+    learner = learner_for(LogisticRegression(), X[known], y[known])
+    assert set(y[picks(learner, X, 15)]) == set(range(15, 30))
+
+
 def test_near_copies_share_one_pick(learner, pool, picks):
     best = pool[picks(learner, pool, 1)]
     crowded = np.vstack([best + np.random.default_rng(0).normal(0, 1e-3, (30, 8)), pool])
