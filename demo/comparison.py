@@ -33,7 +33,6 @@ class Comparison:
 
 def compare(project: Project, known: Mapping[int, Label]) -> Comparison:
     project.mirror.reconcile()
-    project.pool.absorb()
     project.encode_all()
     project.train()
     keys, size = sorted(known.keys() & project.pool.ready.keys()), len(project.trained_on)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 from platformdirs import user_data_path
-from threadpoolctl import threadpool_limits
 
 from demo.annotator import annotate
 from demo.comparison import compare
@@ -63,8 +62,7 @@ def run(dataset: Dataset, options: Options, plan: Plan) -> None:
         if plan.exit_after and backend.loop:
             known = {task: dataset.known[key] for task, key in row_keys(api).items() if key in dataset.known}
             try:
-                with threadpool_limits(1, "blas"):  # small fits are faster on one thread
-                    _say(f"\n{compare(backend.loop.project, known)}")
+                _say(f"\n{compare(backend.loop.project, known)}")
             except InputError as error:
                 _say(f"\n{error}")
 

@@ -57,7 +57,7 @@ class Api:
         self.address = parse_url(url, "--url")
         self.url = str(self.address)
         self.project = project
-        self._link_url = parse_url(link_url, "--link-url") if link_url else self.url
+        self.link_url = str(parse_url(link_url, "--link-url")) if link_url else self.url
         self.server_time = 0.0  # at its last reply, by its own clock
         self._token = token.strip()
         if not re.fullmatch(r"[!-~]+", self._token):
@@ -171,7 +171,7 @@ class Api:
             wanted = wanted[wanted.index(page["tasks"][-1]["id"]) + 1 if capped else IDS_PER_REQUEST :]
 
     def link(self, task: int | None = None) -> str:
-        return f"{self._link_url}/projects/{self.project}/data" + (f"?task={task}" if task else "")
+        return f"{self.link_url}/projects/{self.project}/data" + (f"?task={task}" if task else "")
 
 
 def _reason(reply: httpx.Response) -> str:

@@ -115,7 +115,10 @@ class Backend:
         self.loop = Loop(project, self.reporter, self.signals, self._connect)
         # A round's matrices are small, and threads that wait for a core beside Label Studio cost seconds.
         with threadpool_limits(1, "blas"):
-            self.loop.run()
+            try:
+                self.loop.run()
+            finally:
+                project.pool.close()
 
     def _connect(self) -> None:
         listening = self.listening

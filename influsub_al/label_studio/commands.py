@@ -28,8 +28,8 @@ def audit(project: Project, terms: Terms, *, again: bool = False) -> Json:
     current = None if again else Audit.load(project.state, project.config.control)
     if current is None:
         project.encode_all()
-        project.mirror.refresh()
-        project.pool.absorb()
+        project.mirror.refresh()  # the encoding may have taken a while
+        project.encode_all()
         current = Audit.start(project, terms, Queue(project.api).probably_open(project.mirror))
         _see_published(project, current.name)
     return current.judge(project.mirror).report
@@ -46,6 +46,7 @@ def _see_published(project: Project, name: str | None) -> None:
     while project.state.get("published_audit") != name:
         if project.state.claim():
             project.state.put("stop", False)
+            project.encode_all()
             loop = Loop(project, Reporter(), Signals())
             while loop.step():
                 pass

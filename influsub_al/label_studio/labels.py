@@ -101,15 +101,16 @@ def settle(annotations: Sequence[dict[str, Any]], control: Control) -> Answer | 
     to the most recent, and numbers take the median.
     """
     votes: dict[Any, Label] = {}
+    truths: list[Label] = []
     for annotation in sorted(annotations, key=lambda one: (one["updated_at"], one["id"]), reverse=True):
         label = None if annotation["was_cancelled"] else control.read(annotation["result"])
         if label is not None:
-            if annotation["ground_truth"]:
-                return Answer(label, ground_truth=True)
+            if annotation["ground_truth"]:  # a task can have several: an import marks every annotation so
+                truths.append(label)
             votes.setdefault(annotation["completed_by"], label)
-    if not votes:
+    if not (labels := truths or list(votes.values())):
         return None
-    if numbers := [vote for vote in votes.values() if isinstance(vote, float)]:
+    if numbers := [label for label in labels if isinstance(label, float)]:
         median = statistics.median(numbers)
-        return Answer(control.nearest(median) if control.tag == "rating" else median, ground_truth=False)
-    return Answer(Counter(votes.values()).most_common(1)[0][0], ground_truth=False)  # a tie keeps this order
+        return Answer(control.nearest(median) if control.tag == "rating" else median, bool(truths))
+    return Answer(Counter(labels).most_common(1)[0][0], bool(truths))  # a tie keeps this order

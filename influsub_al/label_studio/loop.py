@@ -1,4 +1,4 @@
-"""The backend's one working thread. Each step can be repeated, so after any failure it just goes on."""
+"""The backend's main loop. Each step can be repeated, so after any failure it just goes on."""
 
 import gc
 import logging
@@ -18,7 +18,7 @@ from influsub_al.label_studio.rounds import Rounds
 
 log = logging.getLogger("influsub")
 
-IDLE_SECONDS = 0.5
+IDLE_SECONDS = 0.3
 REFRESH_SECONDS = 1
 MAX_RETRY_SECONDS = 5
 POLLING_SHARE = 0.1  # of Label Studio's time, at most
@@ -54,7 +54,7 @@ class Loop:
         self.title = ""
         self.ready = False  # the first round is over
         self._connect = connect
-        self._attached = self._untidy = False
+        self._attached = self._untidy = self._was_encoding = False
         self._poll_at = self._people_at = self._refresh_at = 0.0
         self._submits = 0
         self._revision = -1
@@ -79,8 +79,11 @@ class Loop:
             failures = 0
             self.reporter.recover()
             if not busy:
-                self.reporter.progress(status.idle_text(self.rounds))
-                self.signals.wake.wait(min(IDLE_SECONDS, self.project.options.poll))
+                if self.project.pool.backlog:
+                    self.project.report_encoding()
+                else:
+                    self.reporter.progress(status.idle_text(self.rounds))
+                self.signals.wake.wait(IDLE_SECONDS)
             self.signals.wake.clear()
 
     def step(self) -> bool:
@@ -90,6 +93,7 @@ class Loop:
         project.pool.absorb()
         rounds.follow_audit(tasks_changed=self._revision != project.mirror.revision)
         self._revision = project.mirror.revision
+        self._was_encoding |= bool(project.pool.backlog)
         busy = True
         if reason := rounds.due():
             if not self._attached:
@@ -98,11 +102,10 @@ class Loop:
             self._untidy = True
         elif self._untidy:
             self._after_round()
-        elif project.pool.backlog:
-            project.encode_some()
-            if not project.pool.backlog:
-                rounds.pool_complete()
-        elif terms := self.signals.audit:
+        elif self._was_encoding and not project.pool.backlog:
+            self._was_encoding = False
+            rounds.pool_complete()
+        elif (terms := self.signals.audit) and not project.pool.backlog:
             self.signals.audit = None
             try:
                 Audit.start(project, terms, self.queue.probably_open(project.mirror))

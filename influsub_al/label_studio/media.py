@@ -6,7 +6,7 @@ import re
 import socket
 import time
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 from urllib.request import url2pathname, urlopen
 
 import httpx
@@ -45,13 +45,10 @@ class Fetcher:
             _check_size(len(location) * 3 // 4)
             with urlopen(location) as inline:
                 return bytes(inline.read())
+        if self.api and (path := _served_as(self.api, location, scheme)):
+            return self._download(httpx.URL(self.api.url + path))
         if scheme in ("http", "https"):
             return self._download(httpx.URL(location))
-        if self.api and scheme in CLOUD_SCHEMES:
-            uri = base64.urlsafe_b64encode(location.encode()).decode()
-            location = f"/projects/{self.api.project}/resolve/?fileuri={uri}"
-        if self.api and MEDIA_PATH.match(location):
-            return self._download(httpx.URL(self.api.url + location))
         return self._read_file(url2pathname(urlsplit(location).path) if scheme == "file" else location)
 
     def _read_file(self, name: str) -> bytes:
@@ -104,6 +101,20 @@ class Fetcher:
         if not self.private and not all(address.is_global for address in unwrapped):
             raise InputError(f"{url.host} is a private address, which needs --allow-private-urls")
         return str(addresses[0])
+
+
+def _served_as(api: Api, location: str, scheme: str) -> str | None:
+    """The path at which Label Studio itself serves this file, if it does."""
+    if scheme in CLOUD_SCHEMES:
+        return (
+            f"/projects/{api.project}/resolve/?fileuri={base64.urlsafe_b64encode(location.encode()).decode()}"
+        )
+    if location.startswith("upload/"):  # where it keeps its uploads in a bucket
+        return f"/storage-data/uploaded/?filepath={quote(location)}"
+    for start in (api.link_url, api.address.path.rstrip("/"), ""):
+        if location.startswith(start) and MEDIA_PATH.match(location, len(start)):
+            return location[len(start) :]
+    return None
 
 
 def _is_media_of(server: httpx.URL, url: httpx.URL) -> bool:

@@ -1,8 +1,8 @@
-"""The features of a project's tasks, encoded a few at a time so that no round waits for all of them."""
+"""The features of a project's tasks, as far as they are encoded."""
 
 import time
 from collections.abc import Sequence
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,15 @@ import pandas as pd
 from scipy import sparse
 
 from influsub_al.features.assembly import Assembler
+from influsub_al.label_studio.background import Background
 from influsub_al.label_studio.config import Row
-from influsub_al.label_studio.encoding import Fetch, RowEncoder
+from influsub_al.label_studio.encoding import Fetch, Outcome, RowEncoder
 from influsub_al.label_studio.mirror import Mirror
 from influsub_al.label_studio.options import Options
 from influsub_al.label_studio.state import State
 from influsub_al.learners import default_model
 
 SAMPLE_ROWS = 5_000
-STEP_SECONDS = 0.3
-MAX_STEP = 256
 RETRY_SECONDS = 600
 REFIT_SHARE = 0.1
 
@@ -27,38 +26,47 @@ REFIT_SHARE = 0.1
 class Pool:
     def __init__(self, mirror: Mirror, options: Options, state: State, fetch: Fetch) -> None:
         self.mirror, self.options, self.state, self.fetch = mirror, options, state, fetch
-        self.encoder = RowEncoder(mirror.config, options, [])
+        self._use(RowEncoder(mirror.config, options, []))
         self.ready: dict[int, Row] = {}
         self.problems: dict[int, str] = {}
-        self.backlog: dict[int, None] = {}  # in random order, so that what is ready is a fair sample
+        self.backlog: set[int] = set()
         self.encoded_here = 0
         self._rng = np.random.default_rng(options.seed)
         self._unseen_by_encoder = 0
-        self._step = 8
         self._retry_at = time.monotonic() + RETRY_SECONDS
-        self.assembler: Assembler | None = None
         self._matrix: Any = None
         self._positions: dict[int, int] = {}
         self._fitted_rows = 0
         self._models: dict[str, Any] = {}
 
     def absorb(self) -> None:
-        """Takes in the mirror's new, edited and deleted tasks. Those in the cache are ready at once."""
-        tasks, changed = self.mirror.tasks, self.mirror.new_data
+        """Takes in the mirror's new, edited and deleted tasks, and those that have been encoded meanwhile."""
         if time.monotonic() > self._retry_at:
             self._retry_at = time.monotonic() + RETRY_SECONDS
-            changed.update(self.problems)
-        if not changed:
-            return
+            self.mirror.new_data.update(self.problems)
+        if self.mirror.new_data:
+            self._take_new_data()
+        self._background.hurry(self.backlog.intersection(self.mirror.answers))
+        for key, task, outcome in self._background.collect():
+            if key in self.backlog and self.mirror.tasks[key].digest == task.digest:
+                self._record(key, outcome)
+                self.encoded_here += key in self.ready
+
+    def _take_new_data(self) -> None:
+        tasks, changed = self.mirror.tasks, self.mirror.new_data
         self._unseen_by_encoder += len(changed)
         if self._unseen_by_encoder > REFIT_SHARE * len(tasks):
             self._choose_encoder()
         for key in changed:
-            for known in (self.ready, self.problems, self.backlog, self._positions):
+            for known in (self.ready, self.problems, self._positions):
                 known.pop(key, None)
-        present = sorted(changed & tasks.keys())
-        self.backlog |= dict.fromkeys(self._rng.permutation(present).tolist())
-        self._encode(present, fetch=None)
+        self.backlog -= changed
+        # In random order, so that what is ready is always a fair sample.
+        present = self._rng.permutation(sorted(key for key in changed if key in tasks)).tolist()
+        cached = self.encoder.encode([tasks[key].row for key in present], self.state, fetch=None)
+        for key, outcome in zip(present, cached, strict=True):
+            self._record(key, outcome)
+        self._background.add({key: tasks[key] for key in present if key in self.backlog})
         changed.clear()
 
     def _choose_encoder(self) -> None:
@@ -68,33 +76,32 @@ class Pool:
         encoder = RowEncoder(self.mirror.config, self.options, [tasks[key].row for key in chosen])
         encoder.load()
         if encoder.layout != self.encoder.layout:
-            self.encoder, self.assembler = encoder, None
+            self.close()
+            self._use(encoder)
             self.mirror.new_data.update(tasks)
         self._unseen_by_encoder = 0
 
+    def _use(self, encoder: RowEncoder) -> None:
+        self.encoder = encoder
+        self.assembler: Assembler | None = None
+        self._background = Background(partial(encoder.encode, cache=self.state, fetch=self.fetch))
+
+    def _record(self, key: int, outcome: Outcome) -> None:
+        if outcome is None:
+            self.backlog.add(key)
+            return
+        self.backlog.discard(key)
+        if isinstance(outcome, str):
+            self.problems[key] = outcome
+        else:
+            self.ready[key] = outcome
+
+    def close(self) -> None:
+        self._background.stop()
+
     @property
     def labels_pending(self) -> bool:
-        return not self.backlog.keys().isdisjoint(self.mirror.answers.keys())
-
-    def encode_some(self) -> None:
-        """A fraction of a second's worth, labelled tasks first."""
-        labelled = [key for key in self.mirror.answers if key in self.backlog]
-        chosen = list(islice(labelled or self.backlog, self._step))
-        started = time.monotonic()
-        self._encode(chosen, self.fetch)
-        self.encoded_here += sum(key in self.ready for key in chosen)
-        affordable = len(chosen) * STEP_SECONDS / max(time.monotonic() - started, 1e-3)
-        self._step = int(np.clip(affordable, 4, min(2 * self._step, MAX_STEP)))
-
-    def _encode(self, keys: list[int], fetch: Fetch | None) -> None:
-        outcomes = self.encoder.encode([self.mirror.tasks[key].row for key in keys], self.state, fetch)
-        for key, outcome in zip(keys, outcomes, strict=True):
-            if isinstance(outcome, str):
-                self.problems[key] = outcome
-            elif outcome:
-                self.ready[key] = outcome
-            if outcome:
-                del self.backlog[key]
+        return not self.backlog.isdisjoint(self.mirror.answers)
 
     def frame(self, keys: Sequence[int]) -> pd.DataFrame:
         return self.encoder.frame([self.ready[key] for key in keys])

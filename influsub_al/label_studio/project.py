@@ -1,11 +1,13 @@
 """One project as a learning problem: its config, tasks, features and model. It only reads Label Studio."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
+from threadpoolctl import threadpool_limits
 
 from influsub_al.errors import InputError
 from influsub_al.features.near_copies import near_copies
@@ -47,7 +49,9 @@ class Project:
         """Starts afresh if the config now asks for something else, and says whether it did."""
         config = read_config(xml, self.options)
         if changed := config != self.config:
+            old_pool = self.pool
             self._load(config)
+            old_pool.close()
         return changed
 
     def _load(self, config: Config) -> None:
@@ -64,14 +68,16 @@ class Project:
         self.model: Model | None = None
         self.trained_on: list[int] = []
 
-    def encode_some(self) -> None:
+    def report_encoding(self) -> None:
         total = len(self.mirror.tasks)
         self.progress("Encoding tasks", total - len(self.pool.backlog), total)
-        self.pool.encode_some()
 
     def encode_all(self) -> None:
+        self.pool.absorb()
         while self.pool.backlog:
-            self.encode_some()
+            self.report_encoding()
+            time.sleep(0.1)
+            self.pool.absorb()
 
     def labelled(self) -> tuple[list[int], list[int]]:
         """The usable labelled tasks to train on, and those to validate on."""
@@ -108,7 +114,8 @@ class Project:
     def fit(self, target: Target, training: Sequence[int], labels: Sequence[Label]) -> Model:
         own = self._own_estimator
         estimator = clone(self.pool.default_model(target.kind) if own is None else own)
-        estimator.fit(self.inputs(training), target.encode(labels))
+        with threadpool_limits(1, "blas"):  # a fit is many small products, which more threads only slow down
+            estimator.fit(self.inputs(training), target.encode(labels))
         target.guess(estimator, self.inputs(training[:1]))  # some only find out here that labels are too few
         assembler = None if self.options.pipeline else self.pool.assembler
         return Model(self.config, self.pool.encoder, assembler, target, estimator)

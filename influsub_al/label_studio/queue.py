@@ -50,9 +50,13 @@ class Queue:
     def probably_open(self, mirror: Mirror) -> set[int]:
         """The API does not show who has what open. But tasks go out in order, one to a person."""
         now, at_work = time.monotonic(), min(self.people, mirror.activity()[1] + NEWCOMERS)
-        self._open_until |= dict.fromkeys(mirror.untouched(self.tasks)[:at_work], now + OPEN_SECONDS)
+        head = mirror.untouched(self.tasks)[:at_work]
+        reached = max((rank for rank, key in enumerate(self.tasks) if key in mirror.answers), default=0)
+        # One that others were served past is surely open. The next in line only may be, for this round.
+        passed_over = set(self.tasks[:reached]).intersection(head) if self.people > 1 else ()
+        self._open_until |= dict.fromkeys(passed_over, now + OPEN_SECONDS)
         self._open_until = {key: until for key, until in self._open_until.items() if until > now}
-        return set(mirror.untouched(self._open_until))
+        return {*head, *mirror.untouched(self._open_until)}
 
     def is_whole(self, mirror: Mirror) -> bool:
         """Whether the queue's predictions are all still there."""

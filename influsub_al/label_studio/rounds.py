@@ -17,7 +17,7 @@ log = logging.getLogger("influsub")
 
 MIN_RESERVE, MAX_RESERVE = 40, 500
 RESERVE_MARGIN = 3  # the reserve outlasts this many rounds
-FIRST_ENCODING_SECONDS = 4
+FIRST_ENCODING_SECONDS = 3
 SETTLE_SECONDS = 2  # edits and imports come in bursts
 ENCODING_PATIENCE_SECONDS = 30
 WATCHED_TASKS = 2_000

@@ -35,8 +35,11 @@ def texts(count, seed=0):
     return [{"text": "about " + " ".join(rng.choice(TOPICS[truth], 5)), "truth": truth} for truth in truths]
 
 
-def labelled(tasks, answer=topic, **extra):
-    return [{"data": data, "annotations": [{"result": answer(data), **extra}]} for data in tasks]
+def labelled(tasks, answer=topic, ground_truth=False):
+    return [
+        {"data": data, "annotations": [{"result": answer(data), "ground_truth": ground_truth}]}
+        for data in tasks
+    ]
 
 
 def stripes(upright, seed, kind="PNG"):

@@ -104,6 +104,7 @@ FOOD, SPORT = result("choices", ["food"]), result("choices", ["sport"])
         ([(1, FOOD), (2, SPORT)], "sport"),
         ([(1, FOOD), (1, FOOD), (2, SPORT)], "sport"),
         ([(1, FOOD, "ground_truth"), (2, SPORT), (3, SPORT)], "food"),
+        ([(1, FOOD, "ground_truth"), (1, FOOD, "ground_truth"), (1, SPORT, "ground_truth")], "food"),
         ([(1, FOOD), (2, SPORT, "was_cancelled"), (3, [])], "food"),
         (
             [(1, FOOD, "was_cancelled"), (2, []), (3, result("choices", [])), (4, result("choices", ["x"]))],

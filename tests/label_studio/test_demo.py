@@ -76,7 +76,7 @@ def test_labelling_digits_in_the_browser_moves_the_status_page(demo, browser):
     def answer(task):
         expect(page.locator(".lsf-current-task__task-id")).to_have_text(re.compile(f"^{task['id']}"))
         page.locator(f"input[name='{known[task['data'][datasets.KEY]][0]}']").check()
-        return opens_a_task(page.get_by_role("button", name="Submit").click)
+        return opens_a_task(page.get_by_test_id("bottombar-submit-button").click)
 
     order = [one["task"] for one in owner.queue()]
     task = opens_a_task(lambda: page.keyboard.press("Enter"))  # the printed link

@@ -35,6 +35,15 @@ def test_the_token_goes_only_to_label_studios_own_files(website):
     assert "Authorization" not in website.requests[-1][1]
 
 
+def test_label_studios_files_are_found_under_a_prefix_and_under_its_other_name(website):
+    website.pages["/studio/data/upload/a"] = b"a"
+    outside = f"http://localhost:{website.server_port}/outside"
+    fetch = Fetcher(Api(f"{website.url}/studio/", "secret", 1, link_url=outside))
+    assert (
+        fetch("/studio/data/upload/a") == fetch("/data/upload/a") == fetch(f"{outside}/data/upload/a") == b"a"
+    )
+
+
 def test_local_files_need_a_folder_and_stay_inside_it(tmp_path):
     (folder := tmp_path / "allowed").mkdir()
     (folder / "a b.txt").write_text("inside")

@@ -67,7 +67,7 @@ function trend([facts, numeric], width) {
   ];
 }
 
-function settling([facts, numeric], width) {
+function settling([facts, numeric, audited], width) {
   const last = facts.changes.at(-1);
   if (!last) return make("p.muted", "After a few rounds, this shows whether more labels still change the model’s mind.");
   const moved = numeric
@@ -76,7 +76,7 @@ function settling([facts, numeric], width) {
   return [
     make("p", facts.settled ? make("span.tag.good", "Settled") : make("span.tag.plain", "Still learning"), moved),
     changeChart(facts.changes, facts.limit, width, finePercent),
-    make("p.muted", facts.settled ? "A good time for an audit." : `${facts.rounds} rounds in a row under ${finePercent(facts.limit)} are a hint to audit.`),
+    !audited && make("p.muted", facts.settled ? "A good time for an audit." : `${facts.rounds} rounds in a row under ${finePercent(facts.limit)} are a hint to audit.`),
   ];
 }
 
@@ -178,7 +178,7 @@ function draw(status) {
   show("classes-title", project.numeric, (numeric) => (numeric ? "Labels by value" : "Labels per class"));
   show("figures", [tasks, status.round, status.trend.latest, project.numeric], figures);
   show("trend", [status.trend, project.numeric], trend);
-  show("settling", [status.settling, project.numeric], settling);
+  show("settling", [status.settling, project.numeric, Boolean(status.audit)], settling);
   show("audit", [status.audit, tasks.trained_on > 0], audit);
   show("classes", status.classes, classes);
   show("next", status.next, next);
