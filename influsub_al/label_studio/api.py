@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import re
+import time
 from collections.abc import Iterator, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -16,6 +17,7 @@ from influsub_al.errors import InputError
 Json = dict[str, Any]
 
 TIMEOUT = httpx.Timeout(120, connect=5)
+ATTEMPTS = 4
 PAGE_SIZE = 5_000
 IDS_PER_REQUEST = 300  # they travel in the URL
 
@@ -90,7 +92,7 @@ class Api:
             raise self._not_label_studio() from None
 
     def request(self, method: str, path: str, body: Any = None, **params: Any) -> Any:
-        for _ in range(2):
+        for attempt in range(ATTEMPTS):
             self.authorization()
             try:
                 reply = self._client().httpx_client.request(
@@ -98,9 +100,12 @@ class Api:
                 )
             except httpx.HTTPError as error:
                 raise self.unreachable(error) from None
-            if reply.status_code != 401:
+            if reply.status_code == 401 and not attempt:
+                self._sdk = None  # the access token may have expired by the server's clock only
+            elif reply.status_code == 500 and method != "POST":
+                time.sleep(0.2)  # on SQLite, a write that meets an annotator's fails at once
+            else:
                 break
-            self._sdk = None  # the access token may have expired by the server's clock only
         if not reply.is_success:
             raise self._refusal(method, path, reply.status_code, _reason(reply))
         if date := reply.headers.get("date"):
