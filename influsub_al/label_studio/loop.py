@@ -20,6 +20,7 @@ log = logging.getLogger("influsub")
 
 IDLE_SECONDS = 0.3
 REFRESH_SECONDS = 1
+REFRESH_PAUSE = 4  # times as long as the last refresh took
 MAX_RETRY_SECONDS = 5
 POLLING_SHARE = 0.1  # of Label Studio's time, at most
 PEOPLE_SECONDS = 30
@@ -130,7 +131,9 @@ class Loop:
             unread >= self.rounds.labels_until_next or time.monotonic() >= self._refresh_at
         ):
             self._read_submits()
+            started = time.monotonic()
             project.mirror.refresh()
+            self._refresh_at += REFRESH_PAUSE * (time.monotonic() - started)
 
     def _read_submits(self) -> None:
         """Only a batch's last label is urgent. Reading each one at once would slow Label Studio down."""

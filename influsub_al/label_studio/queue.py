@@ -20,6 +20,8 @@ OPEN_SECONDS = 1800
 DUPLICATE_SECONDS = 600
 MAX_OPEN = 25
 NEWCOMERS = 3
+LARGE_PROJECT = 30_000
+HEAD = 20
 TASKS_PER_SINGLE_WRITE = (
     700  # a bulk import recounts the whole project: one write costs about this many tasks
 )
@@ -35,6 +37,7 @@ class Queue:
         current = api.settings("id,model_version")["model_version"] or ""
         self.version: str | None = current if current.startswith(ROUND) else None
         self.tasks = [task["id"] for task, _ in self._read(current)] if self.version else []
+        self._tail: list[Json] = []
         self.people = 1
         self.count_people()
         self._open_until: dict[int, float] = {}
@@ -64,16 +67,23 @@ class Queue:
         return bool(counts.get(self.version, 0) >= sum(task in mirror.tasks for task in self.tasks))
 
     def publish(self, number: int, results: dict[int, list[Json]], project_size: int) -> None:
-        """Writes the new queue beside the old one, then switches."""
+        """Writes the new queue beside the old one, then switches. `complete` must follow."""
         version = f"{ROUND}{number}-{secrets.token_hex(3)}"  # never that of a half-written earlier try
         rows = [
             {"task": task, "result": result, "score": rank / (len(results) + 1), "model_version": version}
             for rank, (task, result) in enumerate(results.items(), start=1)
         ]
-        if (created := self._write(rows, project_size)) < len(rows):
-            raise Rejected(f"Label Studio accepted only {created} of the queue's {len(rows)} predictions.")
+        # A large project is written task by task, so its queue goes live as soon as its head is there.
+        head = rows[:HEAD] if project_size > LARGE_PROJECT else rows
+        if (created := self._write(head, project_size)) < len(head):
+            raise Rejected(f"Label Studio accepted only {created} of the queue's {len(head)} predictions.")
         self.api.change_settings(model_version=version)
-        self.version, self.tasks = version, list(results)
+        self.version, self.tasks, self._tail = version, list(results), rows[len(head) :]
+
+    def complete(self, project_size: int) -> None:
+        """Writes the rest. If that fails, `is_whole` notices, and a new round follows."""
+        tail, self._tail = self._tail, []
+        self._write(tail, project_size)
 
     def _write(self, rows: Sequence[Json], project_size: int) -> int:
         created = 0

@@ -108,6 +108,7 @@ class Rounds:
             self.reporter.progress("Publishing the queue")
             self._publish(number, picks)
         self._seconds = time.monotonic() - started
+        self.queue.complete(len(mirror.tasks))
         self.picks, self.requested, self._changed_at = picks, None, None
         self._seen = (mirror.new_labels, mirror.other_changes)
         project.state.put("published_audit", self._audit_name)

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from influsub_al.label_studio import queue as queue_module
 from influsub_al.label_studio.backend import Listening
 from influsub_al.label_studio.queue import HELD
 from tests.label_studio.harness import Person, serving, until
@@ -62,6 +63,16 @@ def test_annotators_who_outrun_a_round_get_the_ranked_reserve(project):
         served.trained_on(12)
         assert len(owner.queue()) > len(queue)  # at this speed, the reserve must grow to outlast a poll
         assert not any(one["result"] for one in owner.queue())
+
+
+def test_a_large_projects_queue_is_written_task_by_task_in_the_same_order(project, monkeypatch):
+    monkeypatch.setattr(queue_module, "LARGE_PROJECT", 0)
+    monkeypatch.setattr(queue_module, "TASKS_PER_SINGLE_WRITE", 1)
+    owner = project(TEXT_CONFIG, labelled(texts(9)) + texts(80, seed=1))
+    with serving(owner) as served:
+        served.trained_on(9)
+        picks = [pick.task for pick in served.backend.loop.rounds.picks]
+    assert [one["task"] for one in owner.queue()] == picks and len(picks) > queue_module.HEAD
 
 
 def test_start_training_a_webhook_and_a_lost_webhook_each_bring_a_round(project):
