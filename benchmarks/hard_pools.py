@@ -81,9 +81,7 @@ def classes(args):
     for name, strategy in (PEERS | {"influence": influence_with()}).items():
         seeds = 200 if name == "random" else args.seeds
         needed = Parallel(-1)(delayed(_labels_to_find_all)(strategy, X, y, seed) for seed in range(seeds))
-        print(
-            f"labels to find all 77 classes, {name}: median {np.median(needed):.0f}, mean {np.mean(needed):.0f}"
-        )
+        print(f"to find all classes, {name}: median {np.median(needed):.0f}, mean {np.mean(needed):.0f}")
 
 
 def _labels_to_find_all(strategy, X, y, seed):

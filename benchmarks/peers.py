@@ -43,7 +43,7 @@ def badge(model, X_train, y_train, pool, size, rng):
 
 @needs_model
 def margin_kmeans(model, X_train, y_train, pool, size, rng):
-    """Zhdanov 2019: cluster ten times the batch of lowest-margin rows, and take the row nearest each centre."""
+    """Zhdanov 2019: cluster ten batches of low-margin rows, and take the row nearest each centre."""
     shortlist = margin(model, X_train, y_train, pool, 10 * size, rng)
     centres = KMeans(size, random_state=int(rng.integers(2**31))).fit(pool[shortlist]).cluster_centers_
     nearest = shortlist[pairwise_distances_argmin(centres, pool[shortlist])]

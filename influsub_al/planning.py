@@ -23,7 +23,7 @@ from influsub_al.shortlist import Shortlist
 
 MAX_VALIDATION = 1200
 VALIDATION_SHARE = 0.5
-SEARCH = 1.3
+SEARCH = 1.3  # the share of a batch that searches, per share of classes seen once
 SEARCH_CANDIDATES = 1200
 SURE_GAP = 4.0  # a model that is surer than this of nine rows in ten has its gaps scaled down
 

@@ -25,9 +25,12 @@ def indexable(rows: Rows) -> Rows:
     """The same rows in a container that can be sliced by position."""
     if sp.issparse(rows):
         return rows.tocsr()
-    if isinstance(rows, np.matrix | pd.Index | pd.api.extensions.ExtensionArray):
+    if isinstance(rows, tuple):
+        return list(rows)
+    is_known = isinstance(rows, np.ndarray | pd.DataFrame | pd.Series) or is_dask(rows)
+    if isinstance(rows, np.matrix) or (hasattr(rows, "__array__") and not is_known):
         return np.asarray(rows)
-    return list(rows) if isinstance(rows, tuple) else rows
+    return rows
 
 
 def count_rows(rows: Rows) -> int:

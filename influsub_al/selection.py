@@ -146,6 +146,8 @@ def _check_question(question: Question) -> None:
             raise InputError(f"kernel='model' does not suit this estimator. {error}") from error
         if question.outputs is not None and question.y_train is None:
             raise InputError("kernel='model' needs the rows that the estimator was trained on")
+        if question.outputs is not None and len(question.outputs.classes) > 1:
+            raise InputError("kernel='model' needs one label a row")
     if question.outputs is not None:
         check_objective_fits(question.objective, question.outputs)
     checks.check_like_labels("y_val", question.y_val, "y_training", question.y_train)

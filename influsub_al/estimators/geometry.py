@@ -14,7 +14,6 @@ from influsub_al.influence.kernels import Indices
 from influsub_al.pool import Rows
 
 UNEQUAL_UNITS = 20  # columns further apart than this were never put on one scale
-TAIL_START = 1.0  # in standard deviations; beyond it values grow as their root
 WHITENING_FLOOR = 0.3  # of the mean variance; directions far below it are mostly noise
 MAX_WHITENED = 256
 _UNIT_SAMPLE = 256
@@ -95,7 +94,8 @@ def _comparable_dense(features: Any, typical: Indices, always: bool) -> Any:
         features /= np.where(units > 0, units, 1).astype(np.float32)
     varied = int(np.count_nonzero(units)) or 1
     sample = features[typical[:_UNIT_SAMPLE]]
-    tail = TAIL_START * np.sqrt(np.square(sample).sum() / (len(sample) * varied))
+    # Beyond about one standard deviation, values grow only as their root.
+    tail = np.sqrt(np.square(sample).sum() / (len(sample) * varied))
     if tail > 0:
         damping = np.square(features * np.float32(1 / tail))
         damping += 1

@@ -16,12 +16,12 @@ from influsub_al.estimators.unwrap import Estimator, innermost
 from influsub_al.influence.contest import Contest, curvature_at
 from influsub_al.influence.covariance import Sites
 from influsub_al.influence.greedy import Array
-from influsub_al.influence.kernels import BlendKernel, Indices, LinearKernel
+from influsub_al.influence.kernels import Blend, BlendKernel, Indices, LinearKernel
 from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
 
 LOGIT_VARIANCE = 20.0  # the prior; results hardly move between 6 and 60
-COSINE_SHARE = 0.3
-COSINE_SHARE_LINEAR = 0.7  # a linear regression learns nothing local
+# What a linear model learns from a row reaches further.
+FLEXIBLE, LINEAR, LINEAR_REGRESSION = Blend(0.3, 0.85), Blend(0.3, 1.4), Blend(0.7, 1.4)
 NOISE_CLASSLESS = 0.03  # one label is enough to know of a class
 NOISE_SHARE = 0.15  # regression: the label noise over the prior variance
 FREE_VARIANCE = 1e7  # stands for no penalty, in units of what one row can tell
@@ -71,7 +71,7 @@ def residuals(outputs: Outputs, part: Part, smooth: SmoothModel | None) -> Array
 
 def cold_kernel(estimator: Estimator, rows: Rows, typical: Indices) -> BlendKernel:
     features = comparable(untrained_features(estimator, rows), typical, innermost(estimator).model)
-    return BlendKernel(features, typical, 0.5, COSINE_SHARE)
+    return BlendKernel(features, typical, 0.5, LINEAR)
 
 
 def classless_sites(kernel: BlendKernel, count: int) -> Sites:
@@ -89,10 +89,13 @@ def blend_stand_in(
         stack_rows([inner.transform(part.features) for part in parts]), typical, inner.model
     )
     contest = Contest.joined([part.contest for part in parts])
+    is_linear = hasattr(inner.model, "coef_")
     if outputs.classes:
         # A gap is the difference of two logits, except where each output has only one.
         variance = LOGIT_VARIANCE / (2 if outputs.n_classes == 2 * len(outputs.live) else 1)
-        return _logistic(BlendKernel(features, typical, variance, COSINE_SHARE), contest, by_class)
+        return _logistic(
+            BlendKernel(features, typical, variance, LINEAR if is_linear else FLEXIBLE), contest, by_class
+        )
     labels = [part.y for part in parts if part.y is not None]
     spread = (float(np.concatenate(labels).var(axis=0).mean()) if labels else 0.0) or 1.0
     width = labels[0].size // len(labels[0]) if labels else 1
@@ -101,9 +104,9 @@ def blend_stand_in(
         for part in parts
     ]
     kernel = (
-        BlendKernel(decorrelated(features, typical), typical, 0.5, COSINE_SHARE_LINEAR)
-        if hasattr(inner.model, "coef_")
-        else BlendKernel(features, typical, 0.5, COSINE_SHARE)
+        BlendKernel(decorrelated(features, typical), typical, 0.5, LINEAR_REGRESSION)
+        if is_linear
+        else BlendKernel(features, typical, 0.5, FLEXIBLE)
     )
     sites = Sites(kernel, contest, np.full(len(contest.gap), 1 / NOISE_SHARE))
     scale = 1 / (NOISE_SHARE * spread**0.5)
@@ -119,8 +122,13 @@ def own_stand_in(
     if isinstance(outputs.estimator, LogisticRegression):
         kernel = _own_kernel(smooth, features, 0.25, 1 if outputs.n_classes > 2 else 0.5)
         return _logistic(kernel, contest, by_class)
-    labels = [outputs.estimator.predict(part.features) if part.y is None else part.y for part in parts]
-    targets, raw = smooth.targets(np.concatenate(labels)), smooth.outputs(features)
+    if outputs.classes:  # a row with no label, or one that the model has not seen, gets the predicted one
+        labels = outputs.classes[0][np.where(contest.first_won == 0, contest.second, contest.first)]
+    else:
+        labels = np.concatenate(
+            [outputs.estimator.predict(p.features) if p.y is None else p.y for p in parts]
+        )
+    targets, raw = smooth.targets(labels), smooth.outputs(features)
     curvature, residual = smooth.loss.curvature(raw, targets).diagonal, -smooth.loss.gradient(raw, targets)
     if not outputs.classes:
         curvature = np.maximum(curvature[:, 0], 1e-12)

@@ -12,7 +12,6 @@ from influsub_al.influence.greedy import Array
 Indices = NDArray[np.intp]
 
 COSINE_OFFSET = 0.1  # of the spread; it stands for the intercept
-LENGTH = 1.4  # of the Laplace kernel, in root mean square distances from the centre
 _ROWS_IN_CACHE = 64
 
 
@@ -30,6 +29,12 @@ class LinearKernel:
         return _products(self.features, a, b)
 
 
+@dataclass(frozen=True)
+class Blend:
+    cosine_share: float
+    length: float  # of the Laplace part, in root mean square distances from the centre
+
+
 class BlendKernel:
     """Cosine plus Laplace on centred features.
 
@@ -37,10 +42,10 @@ class BlendKernel:
     Here every row has the same prior variance, and part of each label's worth is local.
     """
 
-    def __init__(self, features: Any, typical: Indices, variance: float, cosine_share: float) -> None:
+    def __init__(self, features: Any, typical: Indices, variance: float, blend: Blend) -> None:
         """The rows `typical` set the centre and the length scale."""
-        self._cosine, self._laplace = variance * cosine_share, variance * (1 - cosine_share)
-        self.variance = variance
+        self._cosine, self._laplace = variance * blend.cosine_share, variance * (1 - blend.cosine_share)
+        self.variance, self._length = variance, blend.length
         centre = np.asarray(features[typical].mean(axis=0), np.float32).ravel()
         if sp.issparse(features):  # centring would fill it, so correct the products instead
             self._features = features
@@ -65,7 +70,7 @@ class BlendKernel:
             local = squares_b - 2 * dots
             local += self._squares[rows, None]
             np.sqrt(np.abs(local, out=local), out=local)  # rounding can leave a tiny negative
-            local *= -1 / LENGTH
+            local *= -1 / self._length
             np.exp(local, out=local)
             local *= self._laplace
             dots += COSINE_OFFSET

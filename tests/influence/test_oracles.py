@@ -113,9 +113,11 @@ def test_blend_kernel_equals_its_formula(contain):
     X, rows = np.random.default_rng(0).normal(2, 1, (150, 7)).astype("f4"), np.arange(150)
     centred = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).sum())
     cosine = 1 - cdist(*[np.c_[centred, np.full(150, kernels.COSINE_OFFSET**0.5)]] * 2, "cosine")
-    laplace = np.exp(-cdist(centred, centred) / kernels.LENGTH)
+    laplace = np.exp(-cdist(centred, centred) / 1.4)
     expected = 3 * (0.2 * cosine + 0.8 * laplace)
-    np.testing.assert_allclose(kernels.BlendKernel(contain(X), rows, 3, 0.2)(rows, rows), expected, atol=0.01)
+    np.testing.assert_allclose(
+        kernels.BlendKernel(contain(X), rows, 3, kernels.Blend(0.2, 1.4))(rows, rows), expected, atol=0.01
+    )
 
 
 @pytest.mark.parametrize("size", [1, 128, 300])
