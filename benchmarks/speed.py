@@ -92,7 +92,7 @@ def extremes():
         ours = seconds(lambda learner=learner, rows=rows: influence_query(learner, rows, 100), 3)
         predict = seconds(lambda learner=learner, rows=rows: learner.predict(rows), 3)
         print(
-            f"{name}: {ours:.3f} s, prediction {predict:.3f} s, the rest {(ours - predict) / usual:.1f}x usual"
+            f"{name}: {ours:.3f} s, predict {predict:.3f} s, the rest {(ours - predict) / usual:.1f}x usual"
         )
 
 

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from influsub_al import checks
 from influsub_al.checks import Labels, Seed
 from influsub_al.copies import fingerprints
 from influsub_al.errors import InputError
 from influsub_al.estimators.costs import check_objective_fits
+from influsub_al.estimators.linear_input import is_fitted
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import check_smooth
 from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
@@ -23,7 +22,7 @@ from influsub_al.pool import Positions, Rows, count_rows, is_dask, take_rows
 from influsub_al.shortlist import Scan, Shortlist
 
 CANDIDATES_PER_PICK = 10
-MIN_CANDIDATES = 200
+MIN_CANDIDATES, MAX_CANDIDATES = 200, 700
 MIN_CANDIDATES_UNRANKED = 500  # without gaps to rank by, the candidates are only a sample
 MIN_CANDIDATES_AIMED = 1500  # the most contested rows need not be near the rows that count
 MAX_TARGETS = 10 * TARGETS_PER_BLOCK
@@ -111,13 +110,8 @@ def choose_batch(
 
 def is_trained(estimator: Estimator, y: Labels | None) -> bool:
     """A fit on one class fails yet can leave an estimator that looks fitted, so ask the labels too."""
-    if y is not None and (y == y[0]).all():
-        return False
-    try:
-        check_is_fitted(getattr(estimator, "leading_member", unwrap(estimator).model))
-    except NotFittedError:
-        return False
-    return True
+    has_one_label = y is not None and (y == y[0]).all()
+    return not has_one_label and is_fitted(getattr(estimator, "leading_member", unwrap(estimator).model))
 
 
 def _check_training(X: Rows, y: Any, pool: Rows) -> tuple[Rows, Labels | None]:
@@ -163,7 +157,7 @@ def _candidates_per_block(question: Question, size: int) -> int:
         least = MIN_CANDIDATES_UNRANKED
     else:
         least = MIN_CANDIDATES
-    return max(least, CANDIDATES_PER_PICK * min(size, BLOCK))
+    return max(least, min(CANDIDATES_PER_PICK * size, MAX_CANDIDATES))
 
 
 def _no_gaps(rows: Rows) -> NDArray[np.floating]:

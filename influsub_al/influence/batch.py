@@ -13,6 +13,7 @@ from influsub_al.influence.sampling import priority_sample
 
 BLOCK = 100
 TARGETS_PER_BLOCK = 1200
+TARGETS_PER_FULL_BLOCK = 800  # its many candidates make each target cost more
 SETTLED_PER_PICK = 5
 
 
@@ -82,7 +83,8 @@ def choose(plan: Plan, size: int, random_rows: Indices, rng: np.random.Generator
 def _choose_block(
     plan: Plan, candidates: Indices, known: Indices, size: int, rng: np.random.Generator
 ) -> Chosen:
-    kept, target_weights = priority_sample(plan.weights, rng.random(len(plan.weights)), TARGETS_PER_BLOCK)
+    limit = TARGETS_PER_BLOCK if size <= BLOCK / 2 else TARGETS_PER_FULL_BLOCK
+    kept, target_weights = priority_sample(plan.weights, rng.random(len(plan.weights)), limit)
     leading = candidates if plan.evidence is None else np.concatenate([candidates, plan.evidence.rows])
     rows = np.concatenate([leading, np.setdiff1d(plan.targets[kept], leading)])
     by_site = np.zeros(len(plan.sites.curvature))
