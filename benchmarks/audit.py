@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from influsub_al.selection import choose_batch
 from sklearn.base import clone
 
 from influsub_al.features import featurize
 from influsub_al.label_studio.bounds import LEVEL, certified_threshold, default_sample_size
 from influsub_al.learners import default_model
+from influsub_al.selection import choose_batch
 
 SETS = [
     "adult",
