@@ -5,11 +5,13 @@ import resource
 import time
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 from modAL.models import ActiveLearner
 from modAL.uncertainty import margin_sampling
+from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from influsub_al import influence_query, select_subset
@@ -97,21 +99,23 @@ def extremes():
 
 
 def large_batch():
-    (X, y), (pool, labels), test = (
-        blobs(1000, 100, seed=1),
-        blobs(2_000_000, 100),
-        blobs(200_000, 100, seed=2),
+    total = 2_201_000
+    clustered = make_classification(
+        total, 100, n_informative=30, n_redundant=20, n_classes=10, class_sep=2, random_state=0
     )
-    learner = learner_of(X, y)
-    for name, query in (("influence", influence_query), ("margin", margin_sampling)):
-        start = time.perf_counter()
-        picks = query(learner, pool, n_instances=8000)[0]
-        elapsed = time.perf_counter() - start
-        score = learner_of(np.r_[X, pool[picks]], np.r_[y, labels[picks]]).score(*test)
-        print(
-            f"8,000 picks from 2,000,000 x 100, {name}: {elapsed:.1f} s, then accuracy {score:.2%}",
-            flush=True,
-        )
+    for kind, (X, y) in {"one blob a class": blobs(total, 100), "two clusters a class": clustered}.items():
+        X = X.astype("f4", copy=False)
+        learner, pool, test = learner_of(X[:1000], y[:1000]), X[1000:-200_000], slice(-200_000, None)
+        print(f"8,000 picks from 2,000,000 x 100, {kind}")
+        for name, query in (
+            ("influence", partial(influence_query, random_state=0)),
+            ("margin", margin_sampling),
+        ):
+            start = time.perf_counter()
+            rows = np.r_[:1000, 1000 + query(learner, pool, n_instances=8000)[0]]
+            elapsed = time.perf_counter() - start
+            score = learner_of(X[rows], y[rows]).score(X[test], y[test])
+            print(f"  {name}: {elapsed:.1f} s, then accuracy {score:.2%}", flush=True)
 
 
 def subset():

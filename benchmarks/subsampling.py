@@ -58,11 +58,8 @@ def main():
             Parallel(-1)(delayed(curves)(model, X, y, s) for s in range(args.seeds)), axis=0
         )
         sizes, matched = SIZES[: len(random)], MATCHED[: len(random)]
-        needed = np.minimum(
-            [labels_to_reach(sizes, curve, random[matched]) for curve in (random, *ours)],
-            BEYOND_THE_CURVE * sizes[-1],
-        )
-        table.append(np.log(needed[0] / needed[1:]).mean(axis=1))
+        needed = [labels_to_reach(sizes, curve, random[matched]) for curve in ours]
+        table.append(np.log(sizes[matched] / np.minimum(needed, BEYOND_THE_CURVE * sizes[-1])).mean(axis=1))
         print(f"{name:20}", *(f"{times:10.2f}" for times in np.exp(table[-1])), flush=True)
     print(f"{'geometric mean':20}", *(f"{times:10.2f}" for times in np.exp(np.mean(table, axis=0))))
 

@@ -27,6 +27,7 @@ MIN_CANDIDATES_UNRANKED = 500  # without gaps to rank by, the candidates are onl
 MIN_CANDIDATES_AIMED = 1500  # the most contested rows need not be near the rows that count
 MAX_TARGETS = 10 * TARGETS_PER_BLOCK
 SAMPLE = 500
+FEW_PICKS = 5  # below this a person is waiting on each query, so it samples half as many rows
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,14 @@ def choose_batch(
 
     per_block = _candidates_per_block(question, size)
     blocks, share = -(-size // BLOCK), search_share(question)
+    thinning = 2 if size < FEW_PICKS else 1
     scan = Scan(
         gaps_of=_no_gaps if outputs is None else outputs.gaps,
         seed=int(rng.integers(2**63)),
         n_contested=per_block * blocks + size,
-        n_targets=min(TARGETS_PER_BLOCK * blocks, MAX_TARGETS) + 1,
+        n_targets=min(TARGETS_PER_BLOCK * blocks, MAX_TARGETS) // thinning + 1,
         n_shuffled=size + (SEARCH_CANDIDATES if share else 0),
-        n_sample=max(size, SAMPLE),
+        n_sample=max(size, SAMPLE // thinning),
         labelled=fingerprints([] if X_train is None else X_train),
     )
     try:
