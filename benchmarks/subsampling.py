@@ -24,7 +24,7 @@ METHODS = {"default": {}} | {
 }
 
 
-def curves(model, X, y, seed):
+def curves(model, X, y, seed, methods):
     """Scores at each size: random first, then each method."""
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(seed)
@@ -35,7 +35,7 @@ def curves(model, X, y, seed):
     sizes = SIZES[len(rows) >= SIZES]
     options = {"X_val": X[val], "y_val": y[val], "random_state": seed, "progress": lambda *_: None}
     orders = [np.arange(len(rows))]
-    orders += [select_subset(model, X[rows], y[rows], sizes[-1], **options, **o) for o in METHODS.values()]
+    orders += [select_subset(model, X[rows], y[rows], sizes[-1], **options, **o) for o in methods.values()]
 
     def score(picks):
         predicted = fit_and_predict(clone(model), X[rows[picks]], y[rows[picks]], X[test])[1]
@@ -49,13 +49,17 @@ def curves(model, X, y, seed):
 def main():
     parser = parser_for(__doc__, seeds=10)
     parser.add_argument("--model", choices=["ridge", "logistic"], default="ridge")
+    parser.add_argument("--sets", help="comma-separated; by default all that suit the model")
+    parser.add_argument("--no-paper", action="store_true", help="leave out the paper's rule, which is slow")
     args, table = parser.parse_args(), []
-    print(f"{'':20}", *(f"{name:>10}" for name in METHODS))
-    for name in NUMBERS if args.model == "ridge" else TABLES + TEXTS + IMAGES:
+    methods = {"default": {}} if args.no_paper else METHODS
+    names = NUMBERS if args.model == "ridge" else TABLES + TEXTS + IMAGES
+    print(f"{'':20}", *(f"{name:>10}" for name in methods))
+    for name in args.sets.split(",") if args.sets else names:
         X, y = load(args.data, name, text_encoder="english")
         model, typical = (Ridge(), np.median) if args.model == "ridge" else (logistic_for(name), np.mean)
         random, *ours = typical(
-            Parallel(-1)(delayed(curves)(model, X, y, s) for s in range(args.seeds)), axis=0
+            Parallel(-1)(delayed(curves)(model, X, y, s, methods) for s in range(args.seeds)), axis=0
         )
         sizes, matched = SIZES[: len(random)], MATCHED[: len(random)]
         needed = [labels_to_reach(sizes, curve, random[matched]) for curve in ours]

@@ -25,7 +25,8 @@ from influsub_al.pool import Positions, Rows, indexable, take_rows
 
 GROWTH = 0.15  # of the subsample, between refits
 SCREENED = 5000  # rows that each round looks at for candidates
-CANDIDATES = 500
+CONTESTED = 500  # of those, the ones that a classifier's round keeps
+CANDIDATES = 2500
 TARGETS = 1000
 VALIDATION_ROWS = 8000
 VALIDATION_ROWS_LINEAR = 100_000  # they reduce to one gradient, so many cost little
@@ -119,8 +120,8 @@ def _round(
     rng: np.random.Generator,
 ) -> Positions:
     if outputs.classes:
-        screened = screened[smallest(outputs.gaps(take_rows(data.features, screened)), CANDIDATES)]
-    candidates, known = data.part(outputs, screened[: 2 * CANDIDATES]), data.part(outputs, picks)
+        screened = screened[smallest(outputs.gaps(take_rows(data.features, screened)), CONTESTED)]
+    candidates, known = data.part(outputs, screened[:CANDIDATES]), data.part(outputs, picks)
     smooth = None if outputs.classes else _smooth(outputs.estimator, known.y)
     limit, total = VALIDATION_ROWS if smooth is None else VALIDATION_ROWS_LINEAR, len(validation.y)
     judged = validation.part(outputs, np.sort(rng.choice(total, min(limit, total), replace=False)))
@@ -147,6 +148,7 @@ def _round(
     site_weights = np.zeros(len(sites))
     site_weights[n : n + len(kept)] = curvature * cost[kept] * inflation
     covariance = stand_in.sites.posterior(len(sites) + np.arange(len(picks)), sites, n, rng)
+    covariance = covariance.astype(np.float32, copy=False)  # each pick reads all of it
     pull = np.vstack([np.zeros((n, pull.shape[1])), pull * stand_in.residual_scale])
     greedy = Greedy(
         covariance, stand_in.sites.curvature[:n], site_weights, size, Fit(pull, stand_in.residual[:n])
