@@ -23,5 +23,7 @@ def linear_model(target: Target, pool: Rows) -> Estimator:
     spread = float(column_variances(pool[:: max(pool.shape[0] // 2000, 1)]).sum()) or 1.0
     if target == "number":
         return Ridge(alpha=spread / 20)
-    model = LogisticRegression(C=30 / spread, max_iter=300, tol=1e-3)
+    model = LogisticRegression(max_iter=300, tol=1e-3)
+    # scikit-learn 1.10 deprecates C in favour of alpha.
+    model.set_params(**{"alpha": spread / 30} if hasattr(model, "alpha") else {"C": 30 / spread})
     return OneVsRestClassifier(model) if target == "classes" else model

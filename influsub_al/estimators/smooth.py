@@ -115,7 +115,8 @@ def smooth_model(estimator: Any, y_train: Any) -> SmoothModel:
     if not estimator.fit_intercept:
         penalty[-1] = np.inf
     elif _uses_liblinear(estimator):  # its intercept is the coefficient of a constant feature
-        penalty[-1] = strength / estimator.intercept_scaling**2
+        scaling = estimator.intercept_scaling
+        penalty[-1] = strength / (1 if scaling == "deprecated" else scaling) ** 2
     if isinstance(estimator, linear.HuberRegressor):
         no_coefficients = np.zeros(len(coefficients))
         parameters = np.column_stack([parameters, np.append(no_coefficients, estimator.scale_)])
@@ -151,7 +152,7 @@ def _obstacle(estimator: Any) -> str | None:
 
 
 def _has_l1_penalty(estimator: Any) -> bool:
-    penalty = getattr(estimator, "penalty", "l2")
+    penalty = getattr(estimator, "penalty", "by ratio")
     if penalty in ("l1", "l2", None):
         return bool(penalty == "l1")
     ratio = getattr(estimator, "l1_ratio_", getattr(estimator, "l1_ratio", 0))
@@ -174,11 +175,18 @@ def _loss_and_penalty(estimator: Any, n_outputs: int, n_rows: int) -> tuple[Loss
         link = getattr(estimator, "link", "log")
         log_link = link == "log" or (link == "auto" and power > 0)
         return losses.Tweedie(power, log_link), 2 * n_rows * estimator.alpha
-    strength = 0.0 if getattr(estimator, "penalty", "l2") is None else 1 / np.asarray(_chosen(estimator, "C"))
+    strength = 0.0 if getattr(estimator, "penalty", "l2") is None else _classifier_penalty(estimator)
     if isinstance(estimator, LinearSVC):
         return losses.SquaredHinge(), strength
     one_vs_rest = _uses_liblinear(estimator) or getattr(estimator, "multi_class", None) == "ovr"
     return losses.Logistic() if n_outputs == 1 or one_vs_rest else losses.Softmax(), strength
+
+
+def _classifier_penalty(estimator: Any) -> Any:
+    """From scikit-learn 1.10, logistic regression takes alpha = 1 / C, and an unset C is text."""
+    if hasattr(estimator, "alpha_") or isinstance(_chosen(estimator, "C"), str):
+        return np.asarray(_chosen(estimator, "alpha"))
+    return 1 / np.asarray(_chosen(estimator, "C"))
 
 
 def _chosen(estimator: Any, name: str) -> Any:

@@ -49,7 +49,9 @@ def test_the_scoring_rows_have_no_say_in_the_selection(draw):
     fold = [(np.arange(200), np.arange(200, 300))]
     search = InfluenceHalvingSearchCV(Ridge(), ALPHAS, cv=fold, return_train_score=True, random_state=0)
     changed = np.r_[y[:200], -y[200:]]
-    first, second = (clone(search).fit(X, labels).cv_results_ for labels in (y, changed))
+    searches = (clone(search).fit(X, labels) for labels in (y, changed))
+    # scikit-learn 1.10 keeps the earlier rounds under another name.
+    first, second = (getattr(one, "all_cv_results_", one.cv_results_) for one in searches)
     np.testing.assert_array_equal(first["mean_train_score"][:4], second["mean_train_score"][:4])
     assert first["mean_test_score"][0] > second["mean_test_score"][0]
 
