@@ -33,7 +33,7 @@ def large(args):
 
 
 def rare(args):
-    model = LogisticRegression(class_weight="balanced", max_iter=200, tol=1e-3)
+    model = LogisticRegression(C=1, class_weight="balanced", max_iter=200, tol=1e-3)
     options = {"influence": influence_with(objective="balanced"), "metric": balanced_accuracy_score}
     for name in ("mammography", "amazon_access"):
         compare(f"rare {name}", *load(args.data, name), args, model, batch_size=20, **options)
