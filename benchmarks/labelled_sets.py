@@ -8,6 +8,7 @@ from joblib import Memory
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks import held_out
 from influsub_al.features import featurize
 from influsub_al.tables import labelled_examples, read_table
 
@@ -30,6 +31,9 @@ def load(folder: Path, name: str, text_encoder: str = "tfidf") -> tuple[Any, Any
         data = np.load(folder / "mnist.npz")
         pixels = data["images"].reshape(len(data["labels"]), -1).astype(np.float32) / 255
         return PCA(100, random_state=0).fit_transform(pixels), data["labels"].astype(int)
+    if name in held_out.CLASSES | held_out.NUMBERS:
+        table, y = held_out.load(name)
+        return featurize(table), y
     examples = labelled_examples(read_table(folder / f"{name}.csv.gz"), "label")
     y = (
         examples.labels.astype(float)

@@ -6,6 +6,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 
+from benchmarks import held_out
 from benchmarks.comparison import batch_size_for, parser_for, show_savings
 from benchmarks.labelled_sets import IMAGES, NUMBERS, TABLES, TEXTS, load, logistic_for
 from benchmarks.peers import PEERS
@@ -29,8 +30,11 @@ def main():
     parser.add_argument("--model", choices=SETUPS, default="logistic")
     parser.add_argument("--sets", help="comma-separated; by default all that suit the model")
     parser.add_argument("--peers", help=f"comma-separated, of {', '.join(PEERS)}")
+    parser.add_argument("--held-out", action="store_true", help="the sets that no constant was chosen on")
     args = parser.parse_args()
     names, peers = SETUPS[args.model]
+    if args.held_out:
+        names = held_out.NUMBERS if args.model == "ridge" else held_out.CLASSES
     peers = {name: PEERS[name] for name in (args.peers.split(",") if args.peers else peers)}
     results = []
     for name in args.sets.split(",") if args.sets else names:

@@ -1,6 +1,7 @@
 """Kernel ridge heads that take their geometry from the unlabelled pool."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,19 +13,28 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from influsub_al.influence.hessian import row_blocks
+from influsub_al.influence.kernels import matern
 from influsub_al.pool import Rows
 
 Floats = NDArray[np.floating]
 
+# Saved models predict with these two, so changing either needs a migration.
 WIDTH = 2.0  # of the Matérn kernel, squared, in units of the pool's variance
 LINEAR_SHARE = 0.15
+
 RELEVANCE = 3.0  # how far a column that tracks the labels is stretched
 NEIGHBOURS = 10
-SMOOTHING = 0.35  # how far a labelled row moves towards its neighbours
+SMOOTHING = 0.25  # how far a labelled row moves towards its neighbours
 SMOOTHING_FADE = 1000  # labels at which the smoothing has halved
-EMPHASIS = 0.1  # the power of its variance by which each principal direction is stretched
+EMPHASIS = 0.22  # the power of its variance by which each principal direction is stretched
 EMPHASISED_WIDTHS = range(50, 1500)  # with few columns, the weak directions are not noise
 CLASS_PENALTY = 0.2
+SELF_TRAINING_LABELS = 1200  # beyond these it adds more time than accuracy
+SELF_TRAINING_PENALTY = 0.05  # the guessed rows steady the fit too
+GUESSED_ROWS, GUESSED_CENTRES = 1200, 200
+GUESSES_WORTH = 140  # labels, all together
+GUESS_SMOOTHING = 0.5
+GUESS_SHARPNESS, GUESS_SHARPNESS_GROWTH = 7.0, 0.7  # scores lie closer together the more classes there are
 NUMBER_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 MAX_CENTRES = 3000
 TUNING_ROWS = 600
@@ -55,6 +65,22 @@ class PoolGeometry:
     def __deepcopy__(self, memo: object) -> Self:
         return self  # nothing writes to it, so clones of a model can share it
 
+    @cached_property
+    def neighbourhoods(self) -> Rows:
+        """The sample's first rows, each moved towards its neighbours."""
+        return self.smoothed(self.sample[:GUESSED_ROWS], GUESS_SMOOTHING)
+
+    def smoothed(self, X: Rows, share: float) -> Rows:
+        """Rows moved this share of the way to the mean of their nearest pool rows."""
+        if sp.issparse(X):
+            return X
+        count, half_norms = min(NEIGHBOURS, len(self.sample) // 50 + 1), row_norms(self.sample, True) / 2
+        means = []
+        for rows in row_blocks(len(X), len(self.sample)):
+            nearest = np.argpartition(half_norms - X[rows] @ self.sample.T, count - 1, axis=1)[:, :count]
+            means.append(self.sample[nearest].mean(axis=1))
+        return X + share * (np.vstack(means) - X)
+
     def turn(self, X: Rows) -> Rows:
         X = X if self.centre is None else X - self.centre
         return X if self.emphasis is None else X @ self.emphasis
@@ -82,7 +108,11 @@ class _KernelHead(BaseEstimator):  # type: ignore[misc]
         tuning = order[:TUNING_ROWS]
         penalty, held_out = _leave_one_out(_kernel(rows[tuning], rows[tuning]), targets[tuning], penalties)
         self.centres_ = rows[order[:MAX_CENTRES]]
-        self.weights_ = _solve(rows, self.centres_, targets, order, penalty).astype(np.float32)
+        if len(targets) > MAX_CENTRES:
+            self.weights_ = _solve_on_centres(rows, self.centres_, targets, np.ones(len(targets)), penalty)
+        else:
+            gram = _kernel(self.centres_, self.centres_) + penalty * np.eye(len(targets))
+            self.weights_ = np.linalg.solve(gram, targets[order]).astype(np.float32)
         return targets[tuning] + self.mean_, held_out + self.mean_
 
     def _embed(self, X: Rows) -> Rows:
@@ -91,7 +121,9 @@ class _KernelHead(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Rows) -> Floats:
         check_is_fitted(self, "weights_")
-        X = self._rows(X, reset=False)
+        return self._checked_scores(self._rows(X, reset=False))
+
+    def _checked_scores(self, X: Rows) -> Floats:
         blocks = (self._embed(X[rows]) for rows in row_blocks(X.shape[0], len(self.weights_)))
         return np.asarray(np.vstack([_kernel(b, self.centres_) @ self.weights_ for b in blocks]) + self.mean_)
 
@@ -115,12 +147,25 @@ class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
         if len(self.classes_) < 2 and not self.multilabel_:
             raise ValueError("A classifier needs two classes, but the labels hold one class")
         targets = (y if self.multilabel_ else y[:, None] == self.classes_).astype(np.float32)
-        X = self._rows(X, reset=True)
-        if not sp.issparse(X):
-            X = X + SMOOTHING / (1 + len(y) / SMOOTHING_FADE) * (_neighbour_means(X, self.pool.sample) - X)
-        true, held_out = self._fit(X, targets, (CLASS_PENALTY,))
+        # A label speaks for its neighbourhood, the more so while labels are few.
+        X = self.pool.smoothed(self._rows(X, reset=True), SMOOTHING / (1 + len(y) / SMOOTHING_FADE))
+        # On sparse words, guesses from a few labels do more harm than good.
+        self_trains = not (self.multilabel_ or sp.issparse(X)) and len(y) <= SELF_TRAINING_LABELS
+        true, held_out = self._fit(X, targets, (SELF_TRAINING_PENALTY if self_trains else CLASS_PENALTY,))
+        if self_trains:
+            self._self_train(self._embed(X), targets)
         self.sharpness_ = max(np.geomspace(2, 40, 14), key=lambda s: self._likelihood(s, true, held_out))
         return self
+
+    def _self_train(self, rows: Rows, targets: Floats) -> None:
+        """Fits again, now also to pool rows, each with the classes that its neighbourhood seems to have."""
+        sharpness = GUESS_SHARPNESS * len(self.classes_) ** GUESS_SHARPNESS_GROWTH
+        guesses = softmax(sharpness * self._checked_scores(self.pool.neighbourhoods), axis=1)
+        guessed = self._embed(self.pool.sample[: len(guesses)])
+        self.centres_ = np.vstack([rows, guessed[:GUESSED_CENTRES]])
+        worth = np.repeat([1, GUESSES_WORTH / GUESSED_ROWS], [len(targets), len(guesses)])
+        rows, targets = np.vstack([rows, guessed]), np.vstack([targets, guesses]) - self.mean_
+        self.weights_ = _solve_on_centres(rows, self.centres_, targets, worth, SELF_TRAINING_PENALTY)
 
     def _likelihood(self, sharpness: float, true: Floats, scores: Floats) -> float:
         prior = -2 * np.log(sharpness / 5) ** 2  # a few labels cannot calibrate
@@ -152,18 +197,11 @@ class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
 
 def _kernel(a: Rows, b: Rows) -> Floats:
     dots = safe_sparse_dot(a, b.T, dense_output=True)
-    scale = np.float32(3 / WIDTH)
-    distances = dots * (-2 * scale)
-    distances += scale * row_norms(a, squared=True)[:, None]
-    distances += scale * row_norms(b, squared=True)
-    np.sqrt(np.abs(distances, out=distances), out=distances)
-    matern = np.exp(-distances)
-    distances += 1
-    matern *= distances
+    kernel = matern(dots, row_norms(a, squared=True), row_norms(b, squared=True), WIDTH)
     dots *= LINEAR_SHARE
-    matern += dots
-    matern += 1
-    return np.asarray(matern)
+    kernel += dots
+    kernel += 1
+    return kernel
 
 
 def column_variances(X: Rows) -> Floats:
@@ -182,15 +220,6 @@ def _relevance(X: Rows, centred_targets: Floats) -> NDArray[np.float32]:
     return np.asarray(np.sqrt(1 + RELEVANCE * correlation / typical), np.float32)
 
 
-def _neighbour_means(X: Rows, pool: Rows) -> Floats:
-    """Each row's nearest pool rows, averaged: a label then speaks for its neighbourhood."""
-    count, half_norms, means = min(NEIGHBOURS, len(pool) // 50 + 1), row_norms(pool, squared=True) / 2, []
-    for rows in row_blocks(len(X), len(pool)):
-        nearest = np.argpartition(half_norms - X[rows] @ pool.T, count - 1, axis=1)[:, :count]
-        means.append(pool[nearest].mean(axis=1))
-    return np.vstack(means)
-
-
 def _leave_one_out(gram: Floats, targets: Floats, penalties: tuple[float, ...]) -> tuple[float, Floats]:
     """The penalty with the least leave-one-out error, and its predictions."""
     errors = []
@@ -201,14 +230,14 @@ def _leave_one_out(gram: Floats, targets: Floats, penalties: tuple[float, ...]) 
     return penalties[best], targets - errors[best]
 
 
-def _solve(rows: Rows, centres: Rows, targets: Floats, order: NDArray[np.intp], penalty: float) -> Floats:
-    """Weights on the centres. With more rows than centres, all rows still count (Nyström)."""
-    gram = _kernel(centres, centres).astype(np.float64)
-    if len(targets) == len(gram):
-        return np.linalg.solve(gram + penalty * np.eye(len(gram)), targets[order])
-    normal, right = penalty * (gram + 1e-4 * np.eye(len(gram))), np.zeros((len(gram), targets.shape[1]))
+def _solve_on_centres(rows: Rows, centres: Rows, targets: Floats, worth: Floats, penalty: float) -> Floats:
+    """Weights on fewer centres than there are rows. Each row still counts, by its `worth` (Nyström)."""
+    count, roots = centres.shape[0], np.sqrt(worth)[:, None]
+    normal = penalty * (_kernel(centres, centres) + 1e-4 * np.eye(count))
+    right = np.zeros((count, targets.shape[1]))
     for start in range(0, len(targets), MAX_CENTRES):
-        block = _kernel(rows[start : start + MAX_CENTRES], centres).astype(np.float64)
+        some = slice(start, start + MAX_CENTRES)
+        block = _kernel(rows[some], centres) * roots[some]
         normal += block.T @ block
-        right += block.T @ targets[start : start + MAX_CENTRES]
-    return np.linalg.solve(normal, right)
+        right += block.T @ (targets[some] * roots[some])
+    return np.linalg.solve(normal, right).astype(np.float32)

@@ -1,14 +1,16 @@
 """Turn a shortlist, the labelled rows and the validation rows into a problem for the greedy loop."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from influsub_al.checks import Labels
 from influsub_al.errors import InputError
 from influsub_al.estimators import costs
+from influsub_al.estimators.linear_regression import least_squares_model, least_squares_plan
 from influsub_al.estimators.outputs import Outputs
-from influsub_al.estimators.smooth import smooth_model
+from influsub_al.estimators.smooth import SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part, blend_stand_in, classless_sites, cold_kernel, own_stand_in
 from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.influence.batch import Evidence, Plan
@@ -16,6 +18,7 @@ from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.covariance import MAX_KNOWN
 from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import BlendKernel, Indices
+from influsub_al.influence.least_squares import LeastSquaresPlan
 from influsub_al.influence.sampling import priority_sample
 from influsub_al.objectives import Objective
 from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
@@ -40,6 +43,16 @@ class Question:
     y_val: Labels | None
     objective: Objective
     kernel: str
+    size: int
+
+    @cached_property
+    def least_squares(self) -> SmoothModel | None:
+        """The model, if its exact steps can be followed, which needs all labelled rows in view."""
+        if self.kernel != "blend" or self.outputs is None or self.X_train is None:
+            return None
+        if count_rows(self.X_train) + self.size > MAX_KNOWN:
+            return None
+        return least_squares_model(unwrap(self.estimator).model, self.y_train)
 
 
 def plan_for(
@@ -49,7 +62,7 @@ def plan_for(
     per_block: int,
     pool_size: int,
     rng: np.random.Generator,
-) -> tuple[Plan, float]:
+) -> tuple[Plan | LeastSquaresPlan, float]:
     """The plan, and its unit of loss. Its sites are the shortlist, labelled rows and validation rows."""
     if question.outputs is None:
         return _cold_plan(question, shortlist, candidates, per_block, rng), 1.0
@@ -93,6 +106,17 @@ def plan_for(
             targets = np.concatenate([targets, validation_rows])
             weights = np.concatenate([(1 - VALIDATION_SHARE) * weights, VALIDATION_SHARE * val_weights])
 
+    cost = np.concatenate(
+        [
+            costs.validation_weights(question.objective, outputs, p.features, p.contest, by_class, population)
+            for p in parts
+        ]
+    )[targets]
+    weights = weights * cost / np.average(cost, weights=weights)
+    if smooth := question.least_squares:
+        sets = shortlist.targets, known, candidates, targets
+        return least_squares_plan(smooth, parts, *sets, weights, question.size), 1.0
+
     if question.kernel == "model":
         stand_in = own_stand_in(outputs, smooth_model(pipeline.model, question.y_train), parts, by_class)
     else:
@@ -101,15 +125,6 @@ def plan_for(
     if not outputs.classes:
         weights = weights * sites.curvature[targets] / curvature_at(np.zeros(1))
     sites.curvature[known] *= inflation
-
-    cost = np.concatenate(
-        [
-            costs.validation_weights(question.objective, outputs, p.features, p.contest, by_class, population)
-            for p in parts
-        ]
-    )[targets]
-    weights = weights * cost / np.average(cost, weights=weights)
-
     evidence = (
         None if question.y_val is None else Evidence(validation_rows, stand_in.residual[validation_rows])
     )

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -153,7 +154,7 @@ def _round(
     greedy = Greedy(
         covariance, stand_in.sites.curvature[:n], site_weights, size, Fit(pull, stand_in.residual[:n])
     )
-    return screened[greedy_picks(greedy, size, INFORMATION).candidates]
+    return screened[greedy_picks(partial(greedy.gains, INFORMATION), greedy.add, size).candidates]
 
 
 def _smooth(model: Estimator, y: Labels | None) -> SmoothModel | None:

@@ -16,6 +16,7 @@ from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import check_smooth
 from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
 from influsub_al.influence.batch import BLOCK, SETTLED_PER_PICK, TARGETS_PER_BLOCK, choose, choose_by_two
+from influsub_al.influence.least_squares import LeastSquaresPlan
 from influsub_al.objectives import Objective, check_objective
 from influsub_al.planning import SEARCH_CANDIDATES, Question, plan_for, search_plan, search_share
 from influsub_al.pool import Positions, Rows, count_rows, is_dask, take_rows
@@ -26,6 +27,7 @@ MIN_CANDIDATES, MAX_CANDIDATES = 200, 700
 MIN_CANDIDATES_UNRANKED = 500  # without gaps to rank by, the candidates are only a sample
 MIN_CANDIDATES_AIMED = 1500  # the most contested rows need not be near the rows that count
 MAX_TARGETS = 10 * TARGETS_PER_BLOCK
+LEAST_SQUARES_ROWS = 2400  # each is both a candidate and a target
 SAMPLE = 500
 FEW_PICKS = 5  # below this a person is waiting on each query, so it samples half as many rows
 
@@ -61,17 +63,19 @@ def choose_batch(
     X_val, y_val = checks.check_validation(X_val, y_val, pool)
     X_train, y_train = _check_training(X_train, y_train, pool)
     outputs = _outputs_if_trained(estimator, y_train, pool)
-    question = Question(estimator, outputs, X_train, y_train, X_val, y_val, objective, kernel)
+    question = Question(estimator, outputs, X_train, y_train, X_val, y_val, objective, kernel, size)
     _check_question(question)
 
-    per_block = _candidates_per_block(question, size)
-    blocks, share = -(-size // BLOCK), search_share(question)
+    per_block, blocks, share = _candidates_per_block(question), -(-size // BLOCK), search_share(question)
     thinning = 2 if size < FEW_PICKS else 1
+    n_contested, n_targets = per_block * blocks, min(TARGETS_PER_BLOCK * blocks, MAX_TARGETS) // thinning
+    if question.least_squares:
+        n_contested = n_targets = LEAST_SQUARES_ROWS // thinning
     scan = Scan(
         gaps_of=_no_gaps if outputs is None else outputs.gaps,
         seed=int(rng.integers(2**63)),
-        n_contested=per_block * blocks + size,
-        n_targets=min(TARGETS_PER_BLOCK * blocks, MAX_TARGETS) // thinning + 1,
+        n_contested=n_contested + size,
+        n_targets=n_targets + 1,
         n_shuffled=size + (SEARCH_CANDIDATES if share else 0),
         n_sample=max(size, SAMPLE // thinning),
         labelled=fingerprints([] if X_train is None else X_train),
@@ -91,7 +95,9 @@ def choose_batch(
     n_greedy = size - int(is_random.sum())
     typical = shortlist.shuffled[len(random_rows) :]
     typical = typical[~np.isin(shortlist.prints[typical], scan.labelled)]
-    if share and len(typical):
+    if isinstance(plan, LeastSquaresPlan):
+        chosen = plan.choose(n_greedy, random_rows)
+    elif share and len(typical):
         chosen = choose_by_two(
             plan, search_plan(plan, typical), round(share * n_greedy), n_greedy, random_rows, rng
         )
@@ -149,7 +155,7 @@ def _check_question(question: Question) -> None:
     checks.check_like_labels("y_val", question.y_val, "y_training", question.y_train)
 
 
-def _candidates_per_block(question: Question, size: int) -> int:
+def _candidates_per_block(question: Question) -> int:
     is_weighted = getattr(innermost(question.estimator).model, "class_weight", None) is not None
     if question.X_val is not None or question.objective not in (None, "loss") or is_weighted:
         least = MIN_CANDIDATES_AIMED
@@ -159,7 +165,7 @@ def _candidates_per_block(question: Question, size: int) -> int:
         least = MIN_CANDIDATES_UNRANKED
     else:
         least = MIN_CANDIDATES
-    return max(least, min(CANDIDATES_PER_PICK * size, MAX_CANDIDATES))
+    return max(least, min(CANDIDATES_PER_PICK * question.size, MAX_CANDIDATES))
 
 
 def _no_gaps(rows: Rows) -> NDArray[np.floating]:

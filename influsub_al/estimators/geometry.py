@@ -45,13 +45,14 @@ def comparable(features: Rows, typical: Indices, model: Estimator) -> Any:
     return sp.hstack(blocks, format="csr")
 
 
-def decorrelated(features: Any, typical: Indices) -> Any:
+def decorrelated(features: Any, typical: Indices, power: float = 1.0) -> Any:
     """Whitened in part: a linear regression must pin down its weak directions as well as its strong ones."""
     if sp.issparse(features) or features.shape[1] > MAX_WHITENED:
         return features
     sample = features[typical] - features[typical].mean(axis=0)
     variances, axes = np.linalg.eigh(sample.T @ sample)
-    return features @ (axes * (variances + WHITENING_FLOOR * variances.mean() + 1e-12) ** -0.5)
+    scales = (variances + WHITENING_FLOOR * variances.mean() + 1e-12) ** (-power / 2)
+    return features @ ((axes * scales) @ axes.T)
 
 
 def _ignores_scale(model: Estimator) -> bool:
@@ -82,6 +83,11 @@ def _split_columns(features: Rows) -> tuple[Any, list[list[str]]]:
 
 
 def _comparable_dense(features: Any, typical: Indices, always: bool) -> Any:
+    return with_short_tails(on_one_scale(features, typical, always), typical)
+
+
+def on_one_scale(features: Any, typical: Indices, always: bool) -> Any:
+    """Centred on the median, and rescaled if `always` or if the columns' units are far apart."""
     features = features.astype(np.result_type(features, np.float32), copy=False)
     if not np.isfinite(features).all():
         frame = pd.DataFrame(np.where(np.isfinite(features), features, np.nan))
@@ -92,15 +98,18 @@ def _comparable_dense(features: Any, typical: Indices, always: bool) -> Any:
     units = _units(np.abs(sample - middle[:, None]), features)
     if always or _are_unequal(units):
         features /= np.where(units > 0, units, 1).astype(np.float32)
-    varied = int(np.count_nonzero(units)) or 1
-    sample = features[typical[:_UNIT_SAMPLE]]
-    # Beyond about one standard deviation, values grow only as their root.
-    tail = np.sqrt(np.square(sample).sum() / (len(sample) * varied))
-    if tail > 0:
-        damping = np.square(features * np.float32(1 / tail))
-        damping += 1
-        features /= np.sqrt(np.sqrt(damping, out=damping), out=damping)
     return features
+
+
+def with_short_tails(centred: Any, typical: Indices) -> Any:
+    """Beyond about one standard deviation, values grow only as their root."""
+    sample = centred[typical[:_UNIT_SAMPLE]]
+    tail = np.sqrt(np.square(sample).sum() / (len(sample) * max(int(centred.any(axis=0).sum()), 1)))
+    if not tail:
+        return centred
+    damping = np.square(centred * np.float32(1 / tail))
+    damping += 1
+    return np.divide(centred, np.sqrt(np.sqrt(damping, out=damping), out=damping), out=damping)
 
 
 def _units(deviations: Any, features: Any) -> Any:

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from influsub_al.influence.covariance import Sites
-from influsub_al.influence.greedy import Array, Fit, Greedy, greedy_picks
+from influsub_al.influence.greedy import Array, Fit, Greedy, Picks, greedy_picks
 from influsub_al.influence.kernels import Indices
 from influsub_al.influence.sampling import priority_sample
 
@@ -43,6 +42,17 @@ class Chosen(NamedTuple):
     drops: Array
     settles: Indices  # (picks, SETTLED_PER_PICK); -1 where there is none
 
+    @classmethod
+    def of(cls, picks: Picks, rows: Indices) -> "Chosen":
+        """`rows` are the sites that the greedy loop saw, with its candidates first."""
+        settled = picks.settled.reshape(len(picks.candidates), len(rows))
+        settled[:, picks.candidates] = 0
+        count = min(SETTLED_PER_PICK, len(rows))
+        top = np.argpartition(-settled, np.arange(count), axis=1)[:, :count]
+        settles = np.full((len(top), SETTLED_PER_PICK), -1)
+        settles[:, :count] = np.where(np.take_along_axis(settled, top, axis=1) > 0, rows[top], -1)
+        return cls(rows[picks.candidates], picks.drops, settles)
+
 
 def choose_by_two(
     plan: Plan, search: Plan, search_size: int, size: int, random_rows: Indices, rng: np.random.Generator
@@ -76,7 +86,7 @@ def choose(plan: Plan, size: int, random_rows: Indices, rng: np.random.Generator
         )
         block = _choose_block(plan, candidates, known, stop - start, rng)
         chosen.rows[start:stop], chosen.drops[start:stop] = block.rows, block.drops
-        chosen.settles[start:stop, : block.settles.shape[1]] = block.settles
+        chosen.settles[start:stop] = block.settles
     return chosen
 
 
@@ -95,20 +105,11 @@ def _choose_block(
     if plan.evidence is not None:
         error = _implied_error(covariance[n:], slice(n, len(leading)), curvature, plan.evidence.residual)
         fit = Fit(weights[:, None] * error, curvature[:n, None] * error[:n])
-    picks = greedy_picks(Greedy(covariance[:n], curvature[:n], weights, size, fit), size)
-    return Chosen(
-        candidates[picks.candidates], picks.drops, _most_settled(picks.settled, rows, picks.candidates)
-    )
+    greedy = Greedy(covariance[:n], curvature[:n], weights, size, fit)
+    return Chosen.of(greedy_picks(greedy.gains, greedy.add, size), rows)
 
 
 def _implied_error(covariance: Array, own: slice, curvature: Array, residual: Array) -> Array:
     """How one Newton step on the validation labels would move the output at every site."""
     system = np.eye(len(residual)) + curvature[own, None] * covariance[:, own]
     return np.asarray(covariance.T @ np.linalg.solve(system, residual).astype(covariance.dtype))
-
-
-def _most_settled(settled: Array, rows: Indices, picks: Indices) -> NDArray[np.intp]:
-    settled[:, picks] = 0
-    count = min(SETTLED_PER_PICK, len(rows))
-    top = np.argpartition(-settled, np.arange(count), axis=1)[:, :count]
-    return np.where(np.take_along_axis(settled, top, axis=1) > 0, rows[top], -1)

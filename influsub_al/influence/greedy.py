@@ -4,6 +4,7 @@ Notation: C(a, b) is the posterior covariance of the outputs at two rows, which 
 the loss's curvature. Matrices are (candidates, sites); the candidates are the first sites.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +35,12 @@ class Greedy:
         self._terms = np.empty((capacity, covariance.shape[1]), covariance.dtype)
         self._used = 0
         self._variance = covariance.diagonal().astype(np.float64)
-        self._reach = np.einsum("ij,ij->i", covariance, covariance * self._weights).astype(np.float64)
+        # Where the candidates are not targets themselves, their columns need not be read.
+        self._targets = slice(int((weights != 0).argmax()), None)
+        counted = covariance[:, self._targets]
+        self._reach = np.einsum("ij,ij->i", counted, counted * self._weights[self._targets]).astype(
+            np.float64
+        )
         self._fit = None if fit is None else Fit(fit.pull.astype(np.float64), fit.residual.astype(np.float64))
         if self._fit is not None:
             self._alignment = (covariance @ self._fit.pull.astype(covariance.dtype)).astype(np.float64)
@@ -54,13 +60,17 @@ class Greedy:
         step = self._fit.residual / self._damping()[:, None]
         return np.asarray((step * (self._alignment - 0.5 * step * self._reach[:, None])).sum(axis=1))
 
+    def gains(self, information_share: float = 1.0) -> Array:
+        return information_share * self.information() + self.fit()
+
     def add(self, candidate: int) -> Array:
         """Update for one more labelled row. Returns how much it settles each site."""
         row, damping = self.covariance_with(candidate), self._damping()[candidate]
         shrink = self._curvature[candidate] / damping
         weighted, own = self._weights * row, row[: self._n].astype(np.float64)
         terms = self._terms[: self._used]
-        spread = self._start @ weighted - (terms @ weighted) @ terms[:, : self._n]
+        spread = self._start[:, self._targets] @ weighted[self._targets]
+        spread -= (terms @ weighted) @ terms[:, : self._n]
         if self._fit is not None:
             pull, residual = self._fit.pull, self._fit.residual
             step = residual[candidate] / damping
@@ -84,14 +94,14 @@ class Picks:
     settled: Array  # (picks, sites)
 
 
-def greedy_picks(greedy: Greedy, size: int, information: float = 1.0) -> Picks:
-    """`size` distinct candidates, each the best by the fit term plus this share of the information term."""
+def greedy_picks(gains_now: Callable[[], Array], add: Callable[[int], Array], size: int) -> Picks:
+    """`size` distinct candidates, each the best once those before it are added."""
     picks: list[int] = []
     drops, settled = [], []
     for _ in range(size):
-        gains = information * greedy.information() + greedy.fit()
+        gains = gains_now()
         gains[picks] = -np.inf
         picks.append(int(gains.argmax()))
         drops.append(gains[picks[-1]])
-        settled.append(greedy.add(picks[-1]))
+        settled.append(add(picks[-1]))
     return Picks(np.array(picks, np.intp), np.array(drops), np.array(settled))

@@ -80,6 +80,49 @@ class BlendKernel:
         return matrix
 
 
+@dataclass(frozen=True)
+class TrendKernel:
+    """A linear trend, plus smooth departures from it whose size differs by row."""
+
+    trend: Array
+    local: Array
+    amplitude: Array
+
+    def __call__(self, a: Indices, b: Indices) -> Array:
+        local = matern(_products(self.local, a, b), self._squares(a), self._squares(b))
+        return np.asarray(local * self.amplitude[a, None] * self.amplitude[b] + _products(self.trend, a, b))
+
+    def diagonal(self) -> Array:
+        return np.asarray(np.square(self.trend).sum(axis=1) + self.amplitude**2)
+
+    def times(self, a: Indices, b: Indices, columns: Array) -> Array:
+        """`self(a, b) @ columns`, without the whole matrix."""
+        scaled = (self.amplitude[b, None] * columns).astype(self.local.dtype)
+        others, squares = self.local[b].T.copy(), self._squares(b)
+        local = [
+            matern(self.local[rows] @ others, self._squares(rows), squares) @ scaled
+            for rows in np.array_split(a, len(a) // _ROWS_IN_CACHE + 1)
+        ]
+        trend = self.trend[a] @ (self.trend[b].T @ columns)
+        return np.asarray(self.amplitude[a, None] * np.vstack(local) + trend)
+
+    def _squares(self, rows: Indices) -> Array:
+        return np.asarray(np.square(self.local[rows]).sum(axis=1))
+
+
+def matern(dots: Array, squares_a: Array, squares_b: Array, width: float = 1.0) -> Array:
+    """Matérn 3/2, from the rows' products and squared lengths. `width` is the length scale, squared."""
+    scale = 3 / width
+    distances = dots * (-2 * scale)
+    distances += scale * squares_a[:, None]
+    distances += scale * squares_b
+    np.sqrt(np.abs(distances, out=distances), out=distances)
+    decay = np.exp(-distances)
+    distances += 1
+    decay *= distances
+    return np.asarray(decay)
+
+
 def _products(features: Any, a: Indices, b: Indices) -> Array:
     left = features[a]
     products = left @ (left if b is a else features[b]).T

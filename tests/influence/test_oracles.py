@@ -14,6 +14,7 @@ from influsub_al.influence import kernels
 from influsub_al.influence.contest import contest_of, smallest_gaps
 from influsub_al.influence.covariance import Sites, whiten
 from influsub_al.influence.greedy import Fit, Greedy
+from influsub_al.influence.least_squares import LeastSquaresGreedy, LeastSquaresPlan, Process
 from influsub_al.influence.sampling import priority_sample
 from influsub_al.selection import choose_batch
 
@@ -162,3 +163,38 @@ def test_fingerprints_match_exactly_when_rows_do(seed):
     for rows in (X, -1.0 * X, sp.csr_matrix(X), X.tolist(), [str(row) for row in X]):
         prints = fingerprints(rows)
         assert len(set(prints)) == len(np.unique(np.c_[X, prints.view(np.int64)], axis=0)) == distinct
+
+
+@seeds
+def test_expected_least_squares_drop_equals_the_mean_over_drawn_truths(seed):
+    rng, sites, outputs = np.random.default_rng(seed), np.arange(50), 1 + seed % 2
+    X = rng.normal(size=(50, 3))
+    kernel = kernels.TrendKernel(with_ones(X), X, rng.uniform(0.5, 1.5, 50))
+    candidates, targets, known = sites[:6], sites[6:35], list(range(35, 46))
+    labelled, labels = sites[35:], rng.normal(size=(15, outputs))  # four are validation labels
+    truth = Process(kernel, kernel.diagonal() + 0.2, labelled, labels)
+    weights = rng.dirichlet(np.ones(len(targets)))
+
+    prior = truth.covariance(sites, sites)
+    gain, centred = np.linalg.solve(prior[35:, 35:], prior[35:]).T, labels - labels.mean(axis=0)
+    scale = np.mean(centred * np.linalg.solve(prior[35:, 35:], centred))
+    mean, covariance = gain @ centred + labels.mean(axis=0), scale * (prior - gain @ prior[35:])
+    # These draws have exactly the process's first two moments, which is all that a squared error sees.
+    variances, axes = np.linalg.eigh(covariance)
+    offsets = axes * np.sqrt(50 * variances.clip(0))
+    draws = np.hstack([mean[:, [k]] + sign * offsets for k in range(outputs) for sign in (1, -1)])
+
+    def error(rows):
+        predicted = Ridge(alpha=2).fit(X[rows], draws[rows]).predict(X[targets])
+        return weights @ np.square(predicted - draws[targets]).mean(axis=1)
+
+    predicted = Ridge(alpha=2).fit(X[known], mean[known]).predict(X).reshape(50, -1)
+    sets = np.array(known), candidates, targets
+    plan = LeastSquaresPlan(with_ones(X), np.array([2, 2, 2, 0]), predicted, truth, *sets, weights)
+    greedy = LeastSquaresGreedy(plan, candidates, 3)
+    for pick in (4, 0, 2):
+        free = np.setdiff1d(candidates, known)
+        drops = [error(known) - error([*known, row]) for row in free]
+        np.testing.assert_allclose(greedy.fit()[free], drops, rtol=1e-4, atol=1e-6)
+        greedy.add(pick)
+        known.append(pick)

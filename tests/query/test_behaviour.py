@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import softmax
-from sklearn.datasets import load_digits, make_blobs
+from sklearn.datasets import load_digits, make_blobs, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import HuberRegressor, LinearRegression, LogisticRegression, Ridge
 
 from influsub_al import influence_query
 from influsub_al.selection import choose_batch
@@ -20,6 +20,14 @@ def test_beats_margin_and_random_on_digits():
     curves = replay(LogisticRegression(tol=1e-2), X / 16, y, rivals, batch_size=15, rounds=6, seeds=5)
     score = {name: curves.typical(name)[1:].mean() for name in rivals}
     assert score["influence"] > max(score["margin"] + 0.02, score["random"] + 0.05)
+
+
+@pytest.mark.parametrize(("model", "units"), [(Ridge(), 1), (LinearRegression(), [1e6, 1, 1e-4, 1, 50])])
+def test_a_line_through_curved_data_needs_half_the_labels(model, units):
+    X, y = make_friedman1(2000, 5, noise=0.5, random_state=0)
+    rivals = {name: getattr(strategies, name) for name in ("influence", "random")}
+    curves = replay(model, (X - 0.5) * 3.5 * units, y, rivals, batch_size=10, rounds=6, seeds=5)
+    assert curves.typical("influence")[2] > curves.typical("random")[5]
 
 
 def test_random_picks_are_a_fair_sample_at_the_stated_rate(learner, pool):
@@ -46,7 +54,7 @@ def test_near_copies_share_one_pick(learner, pool, picks):
     assert (picks(learner, crowded) < 30).sum() <= 2
 
 
-@pytest.mark.parametrize("model", [LogisticRegression(), Ridge(), None])
+@pytest.mark.parametrize("model", [LogisticRegression(), HuberRegressor(), None])
 @pytest.mark.parametrize("labelled", [False, True])
 def test_validation_rows_aim_the_picks(learner_for, picks, model, labelled):
     X = np.random.default_rng(0).normal(size=(3000, 4))
@@ -55,6 +63,18 @@ def test_validation_rows_aim_the_picks(learner_for, picks, model, labelled):
     shifted = np.flatnonzero(X[:1000, 2] > 1)
     positions = picks(learner, X[1000:], X_val=X[shifted], y_val=y[shifted] if labelled else None)
     assert X[1000:][positions, 2].mean() > 0.7
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_validation_rows_tilt_a_line_towards_their_population(learner_for, picks, labelled):
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    y = np.abs(X[:, 0]) + X[:, 1]
+    learner, shifted = learner_for(Ridge(), X[:40], y[:40]), np.flatnonzero(X[:1000, 0] > 1)
+    errors = []
+    for options in ({}, {"X_val": X[shifted[:50]], "y_val": y[shifted[:50]] if labelled else None}):
+        rows = np.r_[:40, 1000 + picks(learner, X[1000:], 20, **options)]
+        errors.append(np.square(Ridge().fit(X[rows], y[rows]).predict(X) - y)[shifted[50:]].mean())
+    assert errors[1] < 0.6 * errors[0]
 
 
 def test_validation_labels_point_to_the_models_mistakes(learner_for, picks):
