@@ -12,10 +12,10 @@ from influsub_al.estimators.linear_regression import least_squares_model, least_
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part, blend_stand_in, classless_sites, cold_kernel, own_stand_in
-from influsub_al.estimators.unwrap import Estimator, unwrap
+from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
 from influsub_al.influence.batch import Evidence, Plan
 from influsub_al.influence.contest import curvature_at
-from influsub_al.influence.covariance import MAX_KNOWN
+from influsub_al.influence.covariance import MAX_KNOWN, Sites
 from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import BlendKernel, Indices
 from influsub_al.influence.least_squares import LeastSquaresPlan
@@ -24,10 +24,17 @@ from influsub_al.objectives import Objective
 from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
 from influsub_al.shortlist import Shortlist
 
+CANDIDATES_PER_PICK = 10
+MIN_CANDIDATES, MAX_CANDIDATES = 200, 700
+MIN_CANDIDATES_UNRANKED = 500  # without gaps to rank by, the candidates are only a sample
+MIN_CANDIDATES_COLD = 1200
+MIN_CANDIDATES_AIMED = 1500  # the most contested rows need not be near the rows that count
+TARGETS_PER_CLASS = 40
+MIN_TARGETS, MAX_TARGETS = 1200, 2400
 MAX_VALIDATION = 1200
 VALIDATION_SHARE = 0.5
-SEARCH = 1.3  # the share of a batch that searches, per share of classes seen once
-SEARCH_CANDIDATES = 1200
+SEARCH = 2.0  # the share of a batch that searches, per share of classes seen once
+SEARCH_CANDIDATES = 2400
 SURE_GAP = 4.0  # a model that is surer than this of nine rows in ten has its gaps scaled down
 
 
@@ -54,18 +61,36 @@ class Question:
             return None
         return least_squares_model(unwrap(self.estimator).model, self.y_train)
 
+    @property
+    def candidates_per_block(self) -> int:
+        is_weighted = getattr(innermost(self.estimator).model, "class_weight", None) is not None
+        if self.least_squares:
+            least = MAX_TARGETS
+        elif self.X_val is not None or self.objective not in (None, "loss") or is_weighted:
+            least = MIN_CANDIDATES_AIMED
+        elif self.outputs is None:
+            least = MIN_CANDIDATES_COLD
+        else:
+            least = MIN_CANDIDATES if self.outputs.classes else MIN_CANDIDATES_UNRANKED
+        return max(least, min(CANDIDATES_PER_PICK * self.size, MAX_CANDIDATES))
+
+    @property
+    def targets_per_block(self) -> int:
+        n_classes = self.outputs.n_classes if self.outputs else 0
+        wanted = MAX_TARGETS if self.least_squares else TARGETS_PER_CLASS * n_classes
+        return min(max(wanted, MIN_TARGETS), MAX_TARGETS)
+
 
 def plan_for(
     question: Question,
     shortlist: Shortlist,
     candidates: Indices,
-    per_block: int,
     pool_size: int,
     rng: np.random.Generator,
 ) -> tuple[Plan | LeastSquaresPlan, float]:
     """The plan, and its unit of loss. Its sites are the shortlist, labelled rows and validation rows."""
     if question.outputs is None:
-        return _cold_plan(question, shortlist, candidates, per_block, rng), 1.0
+        return _cold_plan(question, shortlist, candidates, rng), 1.0
     pipeline = unwrap(question.estimator)
     outputs = replace(question.outputs, estimator=pipeline.model)
     by_class = costs.class_weights(outputs, question.y_train)
@@ -128,7 +153,7 @@ def plan_for(
     evidence = (
         None if question.y_val is None else Evidence(validation_rows, stand_in.residual[validation_rows])
     )
-    return Plan(sites, known, candidates, per_block, targets, weights, evidence), stand_in.unit
+    return _plan(question, sites, known, candidates, targets, weights, evidence), stand_in.unit
 
 
 def search_share(question: Question) -> float:
@@ -152,18 +177,12 @@ def search_plan(plan: Plan, typical: Indices) -> Plan:
     """Cover the `typical` rows that no label is near, whatever the model thinks of them."""
     assert isinstance(plan.sites.kernel, BlendKernel)
     sites = classless_sites(plan.sites.kernel, len(plan.sites.curvature))
-    return Plan(
-        sites,
-        plan.known,
-        typical,
-        SEARCH_CANDIDATES,
-        typical,
-        np.full(len(typical), plan.weights.sum() / len(typical)),
-    )
+    weights = np.full(len(typical), plan.weights.sum() / len(typical))
+    return Plan(sites, plan.known, typical, SEARCH_CANDIDATES, typical, SEARCH_CANDIDATES, weights)
 
 
 def _cold_plan(
-    question: Question, shortlist: Shortlist, candidates: Indices, per_block: int, rng: np.random.Generator
+    question: Question, shortlist: Shortlist, candidates: Indices, rng: np.random.Generator
 ) -> Plan:
     parts, ranges = [shortlist.rows], []
     for rows, limit in ((question.X_train, MAX_KNOWN), (question.X_val, MAX_VALIDATION)):
@@ -175,7 +194,20 @@ def _cold_plan(
     rows = stack_rows(parts)
     sites = classless_sites(cold_kernel(question.estimator, rows, shortlist.targets), count_rows(rows))
     targets = validation if len(validation) else shortlist.targets
-    return Plan(sites, known, candidates, per_block, targets, sites.curvature[targets] / len(targets))
+    return _plan(question, sites, known, candidates, targets, sites.curvature[targets] / len(targets))
+
+
+def _plan(
+    question: Question,
+    sites: Sites,
+    known: Indices,
+    candidates: Indices,
+    targets: Indices,
+    weights: Array,
+    evidence: Evidence | None = None,
+) -> Plan:
+    n_candidates, n_targets = question.candidates_per_block, question.targets_per_block
+    return Plan(sites, known, candidates, n_candidates, targets, n_targets, weights, evidence)
 
 
 def _thinned(part: Part, limit: int, rng: np.random.Generator) -> tuple[Part, Array]:

@@ -14,20 +14,15 @@ from influsub_al.estimators.costs import check_objective_fits
 from influsub_al.estimators.linear_input import is_fitted
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import check_smooth
-from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
-from influsub_al.influence.batch import BLOCK, SETTLED_PER_PICK, TARGETS_PER_BLOCK, choose, choose_by_two
+from influsub_al.estimators.unwrap import Estimator, unwrap
+from influsub_al.influence.batch import BLOCK, SETTLED_PER_PICK, choose, choose_by_two
 from influsub_al.influence.least_squares import LeastSquaresPlan
 from influsub_al.objectives import Objective, check_objective
 from influsub_al.planning import SEARCH_CANDIDATES, Question, plan_for, search_plan, search_share
 from influsub_al.pool import Positions, Rows, count_rows, is_dask, take_rows
 from influsub_al.shortlist import Scan, Shortlist
 
-CANDIDATES_PER_PICK = 10
-MIN_CANDIDATES, MAX_CANDIDATES = 200, 700
-MIN_CANDIDATES_UNRANKED = 500  # without gaps to rank by, the candidates are only a sample
-MIN_CANDIDATES_AIMED = 1500  # the most contested rows need not be near the rows that count
-MAX_TARGETS = 10 * TARGETS_PER_BLOCK
-LEAST_SQUARES_ROWS = 2400  # each is both a candidate and a target
+MAX_TARGETS_IN_ALL = 12_000
 SAMPLE = 500
 FEW_PICKS = 5  # below this a person is waiting on each query, so it samples half as many rows
 
@@ -66,17 +61,14 @@ def choose_batch(
     question = Question(estimator, outputs, X_train, y_train, X_val, y_val, objective, kernel, size)
     _check_question(question)
 
-    per_block, blocks, share = _candidates_per_block(question), -(-size // BLOCK), search_share(question)
+    blocks, share = -(-size // BLOCK), search_share(question)
     thinning = 2 if size < FEW_PICKS else 1
-    n_contested, n_targets = per_block * blocks, min(TARGETS_PER_BLOCK * blocks, MAX_TARGETS) // thinning
-    if question.least_squares:
-        n_contested = n_targets = LEAST_SQUARES_ROWS // thinning
     scan = Scan(
         gaps_of=_no_gaps if outputs is None else outputs.gaps,
         seed=int(rng.integers(2**63)),
-        n_contested=n_contested + size,
-        n_targets=n_targets + 1,
-        n_shuffled=size + (SEARCH_CANDIDATES if share else 0),
+        n_contested=question.candidates_per_block * blocks + size,
+        n_targets=min(question.targets_per_block * blocks, MAX_TARGETS_IN_ALL) // thinning + 1,
+        n_shuffled=size + (SEARCH_CANDIDATES // thinning if share else 0),
         n_sample=max(size, SAMPLE // thinning),
         labelled=fingerprints([] if X_train is None else X_train),
     )
@@ -91,7 +83,7 @@ def choose_batch(
     candidates = shortlist.contested[
         ~np.isin(shortlist.prints[shortlist.contested], shortlist.prints[random_rows])
     ]
-    plan, unit = plan_for(question, shortlist, candidates, per_block, pool_size, rng)
+    plan, unit = plan_for(question, shortlist, candidates, pool_size, rng)
     n_greedy = size - int(is_random.sum())
     typical = shortlist.shuffled[len(random_rows) :]
     typical = typical[~np.isin(shortlist.prints[typical], scan.labelled)]
@@ -153,19 +145,6 @@ def _check_question(question: Question) -> None:
     if question.outputs is not None:
         check_objective_fits(question.objective, question.outputs)
     checks.check_like_labels("y_val", question.y_val, "y_training", question.y_train)
-
-
-def _candidates_per_block(question: Question) -> int:
-    is_weighted = getattr(innermost(question.estimator).model, "class_weight", None) is not None
-    if question.X_val is not None or question.objective not in (None, "loss") or is_weighted:
-        least = MIN_CANDIDATES_AIMED
-    elif question.outputs is None:
-        least = SEARCH_CANDIDATES
-    elif not question.outputs.classes:
-        least = MIN_CANDIDATES_UNRANKED
-    else:
-        least = MIN_CANDIDATES
-    return max(least, min(CANDIDATES_PER_PICK * question.size, MAX_CANDIDATES))
 
 
 def _no_gaps(rows: Rows) -> NDArray[np.floating]:

@@ -11,8 +11,7 @@ from influsub_al.influence.kernels import Indices
 from influsub_al.influence.sampling import priority_sample
 
 BLOCK = 100
-TARGETS_PER_BLOCK = 1200
-TARGETS_PER_FULL_BLOCK = 800  # its many candidates make each target cost more
+FULL_BLOCK_SHARE = 2 / 3  # of the targets: its many candidates make each target cost more
 SETTLED_PER_PICK = 5
 
 
@@ -33,6 +32,7 @@ class Plan:
     candidates: Indices  # the most contested first
     candidates_per_block: int
     targets: Indices  # the rows whose loss should drop
+    targets_per_block: int
     weights: Array  # R's curvature at the targets
     evidence: Evidence | None = None
 
@@ -93,7 +93,7 @@ def choose(plan: Plan, size: int, random_rows: Indices, rng: np.random.Generator
 def _choose_block(
     plan: Plan, candidates: Indices, known: Indices, size: int, rng: np.random.Generator
 ) -> Chosen:
-    limit = TARGETS_PER_BLOCK if size <= BLOCK / 2 else TARGETS_PER_FULL_BLOCK
+    limit = round(plan.targets_per_block * (1 if size <= BLOCK / 2 else FULL_BLOCK_SHARE))
     kept, target_weights = priority_sample(plan.weights, rng.random(len(plan.weights)), limit)
     leading = candidates if plan.evidence is None else np.concatenate([candidates, plan.evidence.rows])
     rows = np.concatenate([leading, np.setdiff1d(plan.targets[kept], leading)])
