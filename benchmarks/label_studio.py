@@ -3,16 +3,18 @@
     python -m benchmarks.label_studio --data FOLDER                  # 13,083 tasks, 300 labels
     python -m benchmarks.label_studio --data FOLDER --tasks 100000   # the texts repeated, 100 labels
 
-Label Studio is taken from this environment, or from PATH.
+Label Studio is taken from this environment, or from PATH, and Chromium from PATH.
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -20,6 +22,7 @@ from xml.etree.ElementTree import Element
 import httpx
 import numpy as np
 import pandas as pd
+from playwright.sync_api import sync_playwright
 
 from demo.annotator import annotate, queue_version, wait_for_round
 from demo.comparison import compare
@@ -43,18 +46,22 @@ def banking77(folder, size):
     return Dataset("banking77", config, tasks, {str(at): (label,) for at, (_, label) in enumerate(rows)})
 
 
+def command(words, studio, api, folder, **options):
+    """The arguments and the environment of an `influsub` command for this project."""
+    options = {"url": api.url, "project": api.project, "state": folder / "state"} | options
+    program = Path(sys.executable).with_name("influsub")
+    return {
+        "args": [program, *words.split(), *(f"--{name}={value}" for name, value in options.items())],
+        "env": os.environ | {"LABEL_STUDIO_API_KEY": studio.token, "XDG_STATE_HOME": str(folder)},
+        "stdout": sys.stderr,
+    }
+
+
 @contextmanager
 def serve(studio, api, folder, seed):
     """Yields a client of the backend, and the seconds from the command to its first queue."""
     port, old_version, started = free_port(), queue_version(api), time.perf_counter()
-    options = {"url": api.url, "project": api.project, "port": port, "state": folder / "state", "seed": seed}
-    command = [
-        Path(sys.executable).with_name("influsub"),
-        "serve",
-        *(f"--{k}={v}" for k, v in options.items()),
-    ]
-    environment = os.environ | {"LABEL_STUDIO_API_KEY": studio.token, "XDG_STATE_HOME": str(folder)}
-    with subprocess.Popen(command, env=environment, stdout=sys.stderr) as process:
+    with subprocess.Popen(**command("serve", studio, api, folder, port=port, seed=seed)) as process:
         try:
             while queue_version(api) == old_version and process.poll() is None:
                 time.sleep(0.25)
@@ -99,6 +106,30 @@ def webhook_seconds(client, rounds=5):
             time.sleep(0.02)
 
 
+def timed(call, repeats):
+    for _ in range(repeats):
+        started = time.perf_counter()
+        call()
+        yield time.perf_counter() - started
+
+
+def report_requests(client, dataset):
+    body = {"tasks": [{"data": task} for task in dataset.tasks[:100]]}
+    report("/status", timed(lambda: client.get("/status").raise_for_status(), 20), "ms", 1000)
+    report(
+        "/predict of 100", timed(lambda: client.post("/predict", json=body).raise_for_status(), 5), "ms", 1000
+    )
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
+
+        def draw():
+            page.goto(str(client.base_url))
+            page.wait_for_selector("#next a")
+
+        report("Status page drawn", timed(draw, 5), "ms", 1000)
+
+
 def report(name, values, unit, scale=1):
     values = scale * np.array(list(values))
     print(
@@ -125,6 +156,8 @@ def main():
             labels = 100 if arguments.tasks else 300
             report("Last label to new queue", round_seconds(api, dataset, labels), "s")
             report("Webhook during a round", webhook_seconds(client), "ms", 1000)
+            at_rest(client)
+            report_requests(client, dataset)
         with serve(studio, api, folder, arguments.seed) as (client, seconds):
             again = at_rest(client)["tasks"]["encoded_since_start"]
             print(f"Restart: new queue after {seconds:.1f} s, {again} tasks encoded again")
@@ -132,6 +165,10 @@ def main():
             with closing(State(folder / "state")) as state:
                 known = {task: dataset.known[key] for task, key in row_keys(api).items()}
                 print(compare(open_project(api, state), known))
+        report("Label Studio's own listing", timed(lambda: row_keys(api), 1), "s")
+        for words, options in (("export", {"out": folder / "labels.csv"}), ("audit", {}), ("detach", {})):
+            run = partial(subprocess.run, **command(words, studio, api, folder, **options), check=True)
+            report(f"influsub {words}", timed(run, 1), "s")
 
 
 if __name__ == "__main__":

@@ -148,8 +148,7 @@ def _round(
     sites = np.arange(n + len(pull))
     site_weights = np.zeros(len(sites))
     site_weights[n : n + len(kept)] = curvature * cost[kept] * inflation
-    covariance = stand_in.sites.posterior(len(sites) + np.arange(len(picks)), sites, n, rng)
-    covariance = covariance.astype(np.float32, copy=False)  # each pick reads all of it
+    covariance = stand_in.sites.posterior(len(sites) + np.arange(len(picks)), sites, n, rng, np.float32)
     pull = np.vstack([np.zeros((n, pull.shape[1])), pull * stand_in.residual_scale])
     greedy = Greedy(
         covariance, stand_in.sites.curvature[:n], site_weights, size, Fit(pull, stand_in.residual[:n])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
+from threadpoolctl import threadpool_limits
 
 from influsub_al import checks
 from influsub_al.checks import Seed
@@ -68,27 +69,29 @@ def select_subset(
     if is_classifier(estimator) and (y == y[0]).all():
         raise InputError(f"y has one class only: {y[0]}")
     progress = progress or _report_when_slow()
-    if method == "second_order":
-        if step is not None:
-            raise InputError("step goes with method='first_order'; 'second_order' sizes its own steps")
-        return second_order_subset(estimator, X, y, size, X_val, y_val, epsilon, objective, rng, progress)
-    step = checks.check_count("step", max(size // 100, 1) if step is None else step)
-    if y_val is None:
-        drawn = np.sort(rng.permutation(len(y))[:DRAWN_VALIDATION])
-        X_val, y_val = take_rows(X, drawn), y[drawn]
-    return first_order_subset(
-        estimator,
-        X,
-        y,
-        size,
-        X_val=X_val,
-        y_val=y_val,
-        epsilon=epsilon,
-        step=step,
-        objective=objective,
-        rng=rng,
-        progress=progress,
-    )
+    if method == "second_order" and step is not None:
+        raise InputError("step goes with method='first_order'; 'second_order' sizes its own steps")
+    # Fits alternate with our own products, and SciPy's and numpy's thread pools would starve each other.
+    with threadpool_limits(1, "blas"):
+        if method == "second_order":
+            return second_order_subset(estimator, X, y, size, X_val, y_val, epsilon, objective, rng, progress)
+        step = checks.check_count("step", max(size // 100, 1) if step is None else step)
+        if y_val is None:
+            drawn = np.sort(rng.permutation(len(y))[:DRAWN_VALIDATION])
+            X_val, y_val = take_rows(X, drawn), y[drawn]
+        return first_order_subset(
+            estimator,
+            X,
+            y,
+            size,
+            X_val=X_val,
+            y_val=y_val,
+            epsilon=epsilon,
+            step=step,
+            objective=objective,
+            rng=rng,
+            progress=progress,
+        )
 
 
 def _report_when_slow() -> Progress:

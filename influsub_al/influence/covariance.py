@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from influsub_al.influence.contest import Contest, pair_overlap
 from influsub_al.influence.greedy import Array
@@ -26,10 +27,18 @@ class Sites:
         matrix *= pair_overlap(self.contest.take(a), self.contest.take(b))
         return matrix
 
-    def posterior(self, known: Indices, rows: Indices, n_first: int, rng: np.random.Generator) -> Array:
+    def posterior(
+        self,
+        known: Indices,
+        rows: Indices,
+        n_first: int,
+        rng: np.random.Generator,
+        dtype: DTypeLike | None = None,
+    ) -> Array:
         """C between the first `n_first` of `rows` and all of them, once the rows `known` are labelled."""
         if self._is_small_in_parameters(len(known)):
-            return self._in_parameters(known, rows, n_first)
+            whitened = np.asarray(self._in_parameters(known, rows), dtype)
+            return whitened[:, :n_first].T @ whitened
         covariance = self.prior(rows[:n_first], rows)
         if len(known):
             kept, curvature = priority_sample(self.curvature[known], rng.random(len(known)), MAX_KNOWN)
@@ -43,23 +52,23 @@ class Sites:
             cross *= root
             explained = whiten(gram, cross)
             covariance -= explained[:, :n_first].T @ explained
-        return covariance
+        return np.asarray(covariance, dtype)
 
     def _is_small_in_parameters(self, n_known: int) -> bool:
         return (
             isinstance(self.kernel, LinearKernel)
             and isinstance(self.kernel.features, np.ndarray)
-            and self.kernel.features.shape[1] < min(n_known, MAX_KNOWN)
+            and self.kernel.features.shape[1] < min(max(n_known, _SOLVED_AT_ONCE), MAX_KNOWN)
             and max(self.contest.first.max(), self.contest.second.max()) == 1
         )
 
-    def _in_parameters(self, known: Indices, rows: Indices, n_first: int) -> Array:
+    def _in_parameters(self, known: Indices, rows: Indices) -> Array:
+        """Columns whose products are C."""
         assert isinstance(self.kernel, LinearKernel)
         signs = np.sqrt(2) * (self.contest.first - self.contest.second)
         weighted = self.kernel.features[known] * np.sqrt(2 * self.curvature[known])[:, None]
         hessian = weighted.T @ weighted + np.eye(weighted.shape[1])
-        whitened = whiten(hessian, self.kernel.features[rows].T * signs[rows])
-        return np.asarray(whitened[:, :n_first].T @ whitened)
+        return whiten(hessian, self.kernel.features[rows].T * signs[rows])
 
 
 def whiten(matrix: Array, columns: Array) -> Array:

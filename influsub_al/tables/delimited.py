@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from clevercsv.consistency import ConsistencyDetector
 from clevercsv.dialect import SimpleDialect
+from pyarrow import csv as arrow_csv
 
 from influsub_al.errors import InputError
 from influsub_al.tables.table import Parsed, check_shape, join_records
@@ -20,6 +22,7 @@ MAX_CELL_CHARACTERS = 10_000_000
 DELIMITERS = ",\t;|"
 TOP_ROWS = 60  # the dialect and the header are judged on these
 CELLS_PER_CHUNK = 50_000
+PLAIN_CELLS_PER_CHUNK = 1_000_000
 TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -62,7 +65,7 @@ def _find_delimiter(lines: list[str]) -> str:
             candidates.append(SimpleDialect(delimiter, '"', ""))
             sample_lines = max(sample_lines, reader.line_num)
     if len(candidates) > 1:
-        sample = "".join(lines[:sample_lines])[:200_000]
+        sample = "".join(lines[:sample_lines])[:200_000].replace("\0", "")  # the detector refuses NUL
         scores = ConsistencyDetector().compute_consistency_scores(sample, candidates)
         candidates.sort(key=lambda dialect: -(scores[dialect].Q or 0))
     return str(candidates[0].delimiter) if candidates else ","
@@ -72,15 +75,15 @@ def _is_filled(cells: list[str]) -> bool:
     return any(map(str.strip, cells))
 
 
-def _records(lines: list[str], delimiter: str, **options: Any) -> Iterator[Record]:
+def _records(lines: list[str], first: int, delimiter: str, **options: Any) -> Iterator[Record]:
     """The rows that are not blank. Strict quoting, or one stray mark would swallow the rows after it."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True, **options)
-    start = 0
+    rest, start = islice(lines, first, None), first
+    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True, **options)
     try:
         for cells in reader:
             if _is_filled(cells):
-                yield Record(cells, start, reader.line_num)
-            start = reader.line_num
+                yield Record(cells, start, first + reader.line_num)
+            start = first + reader.line_num
     except csv.Error as error:
         raise csv.Error(
             f"Line {start + 1} has a quotation mark that is not closed, or a cell of over "
@@ -91,31 +94,53 @@ def _records(lines: list[str], delimiter: str, **options: Any) -> Iterator[Recor
 def _read_rows(
     lines: list[str], delimiter: str, **options: Any
 ) -> tuple[Record, list[pa.Array], list[int], list[int]]:
-    records = _records(lines, delimiter, **options)
-    top = list(islice(records, TOP_ROWS))
+    top = list(islice(_records(lines, 0, delimiter, **options), TOP_ROWS))
     if not top:
         raise InputError("It is empty.")
-    position = _find_header(top)
-    header, body = top[position], chain(top[position + 1 :], records)
-    width = len(header.cells)
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
+    header = top[_find_header(top)]
+    width, position = len(header.cells), header.stop
+    names, chunks = list(map(str, range(width))), list[pa.Table]()
     starts: list[int] = []
     stops: list[int] = []
-    last = header
+    while not options and (some := lines[position : position + PLAIN_CELLS_PER_CHUNK // width + 1]):
+        if (cells := _plain_cells(some, delimiter, names)) is None:
+            break
+        check_shape(len(starts) + len(some), width)
+        chunks.append(cells)
+        starts += range(position, position + len(some))
+        stops += range(position + 1, position + len(some) + 1)
+        position += len(some)
+    body = _records(lines, position, delimiter, **options)
     # Arrow holds a cell in a fraction of the memory of a Python string.
     while batch := list(islice(body, max(100, CELLS_PER_CHUNK // width))):
         check_shape(len(starts) + len(batch), width)
         rows = [row.cells if len(row.cells) == width else _fit(row, header) for row in batch]
         by_row = pa.array(list(chain.from_iterable(rows)), pa.large_string())
         by_column = by_row.take(np.arange(len(by_row)).reshape(-1, width).T.ravel())
-        for column, chunk in enumerate(chunks):
-            chunk.append(by_column.slice(column * len(rows), len(rows)))
+        chunks.append(pa.table([by_column.slice(at * len(rows), len(rows)) for at in range(width)], names))
         starts += [row.start for row in batch]
         stops += [row.stop for row in batch]
-        last = batch[-1]
-    _refuse_totals(last)
-    columns = [pa.chunked_array(chunk, pa.large_string()).combine_chunks() for chunk in chunks]
-    return header, columns, starts, stops
+    _refuse_totals(next(_records(lines, starts[-1], delimiter, **options)) if starts else header)
+    columns = pa.concat_tables(chunks).columns if chunks else []
+    return header, [column.combine_chunks() for column in columns], starts, stops
+
+
+def _plain_cells(lines: list[str], delimiter: str, names: list[str]) -> pa.Table | None:
+    """The cells, if each line is one full row with no stray quotation mark: Arrow splits those faster."""
+    cell = rf'([^"{delimiter}\r\n\x{{feff}}]*|"([^"\r\n]|"")*")'
+    text = pa.array(lines, pa.large_string())
+    for pattern in (rf"^{cell}([{delimiter}]{cell})*\r?\n?$", r"[\pL\pN]"):
+        if not pc.all(pc.match_substring_regex(text, pattern)).as_py():
+            return None
+    try:
+        return arrow_csv.read_csv(
+            pa.BufferReader(text.buffers()[2]),
+            arrow_csv.ReadOptions(column_names=names, block_size=MAX_CELL_CHARACTERS // 4),
+            arrow_csv.ParseOptions(delimiter=delimiter),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:  # a row of another width, or one longer than a block
+        return None
 
 
 def _fit(row: Record, header: Record) -> list[str]:

@@ -50,8 +50,8 @@ def test_rank_one_updates_equal_a_fresh_solve(seed):
 
 @pytest.mark.parametrize(
     ("n_known", "contain"),
-    [(8, np.asarray), (50, sp.csr_matrix), (50, np.asarray)],
-    ids=["wide", "dual", "primal"],
+    [(8, sp.csr_matrix), (8, np.asarray), (50, sp.csr_matrix), (50, np.asarray)],
+    ids=["wide-dual", "wide-primal", "dual", "primal"],
 )
 @pytest.mark.parametrize("model", [LogisticRegression(C=0.7), Ridge(alpha=3)])
 def test_own_kernel_equals_the_parameter_space_hessian(model, n_known, contain):

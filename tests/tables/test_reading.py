@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from influsub_al.errors import InputError
-from influsub_al.tables import labelled_examples, read_table
+from influsub_al.tables import delimited, labelled_examples, read_table
 from influsub_al.tables import table as limits
 
 HEADER = "text,price,zip,label\n"
@@ -271,3 +271,26 @@ def test_numeric_labels_are_classes_or_numbers(labels, target, read):
 def test_useless_labels_are_refused(content, message, read):
     with pytest.raises(InputError, match=message):
         labelled_examples(read(content), "label")
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_plain_lines_are_read_like_any_others(tmp_path, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    delimiter, end = rng.choice(list(",;|\t")), rng.choice(["\n", "\r\n", "\r"])
+    usual = ["7", " a b ", "", '"x, y; z|"', '"say ""hi"""', '""', "é", "NA", "\\", "'", "\u00a0", "\x00"]
+    cells = usual * 40 + [' "spaced"', '"two\nlines"', '5" nail', '"open', delimiter, "\n", "\ufeffz"]
+    rows = [delimiter.join(cells[at] for at in rng.integers(len(cells), size=4)) for _ in range(30)]
+    path = tmp_path / "rows.csv"
+    path.write_text(end.join([delimiter.join("abcd"), *rows]), newline="", encoding="utf-8")
+
+    def outcome():
+        try:
+            table = read_table(path)
+        except InputError as error:
+            return str(error)
+        return table.frame.to_json(), table.excerpt(range(len(table.frame))[::-1])
+
+    monkeypatch.setattr(delimited, "PLAIN_CELLS_PER_CHUNK", 10)
+    fast = outcome()
+    monkeypatch.setattr(delimited, "_plain_cells", lambda *_: None)
+    assert fast == outcome()
