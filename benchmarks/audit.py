@@ -8,10 +8,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
-from influsub_al.features import featurize
+from benchmarks.labelled_sets import load
 from influsub_al.label_studio.bounds import LEVEL, certified_threshold, default_sample_size
 from influsub_al.learners import default_model
 from influsub_al.selection import choose_batch
@@ -31,11 +30,6 @@ SETS = [
 ]
 BATCH_SIZE = 100
 AUDITS = 50
-
-
-def load(folder, name, text_encoder):
-    table = pd.read_csv(folder / f"{name}.csv.gz")
-    return featurize(table.drop(columns="label"), text_encoder=text_encoder), table.label.to_numpy()
 
 
 def frozen_models(X, y, budgets, rng, *, at_random=False):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from influsub_al.subset import select_subset
     from influsub_al.suspects import suspect_labels
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InfluenceHalvingSearchCV",
     "influence_query",

@@ -8,22 +8,23 @@ from sklearn.multiclass import OneVsRestClassifier
 from influsub_al.estimators.unwrap import Estimator
 from influsub_al.kernel_head import KernelClassifier, KernelRegressor, PoolGeometry, column_variances
 from influsub_al.pool import Rows
+from influsub_al.targets import Target
 
-Target: TypeAlias = Literal["class", "classes", "number"]
+Task: TypeAlias = Target | Literal["classes"]  # "classes" is several labels a row
 
 
-def default_model(target: Target, pool: Rows) -> Estimator:
+def default_model(task: Task, pool: Rows) -> Estimator:
     """For few labels: an unfitted kernel head that also learns from the unlabelled `pool`."""
     geometry = PoolGeometry.of(pool)
-    return KernelRegressor(geometry) if target == "number" else KernelClassifier(geometry)
+    return KernelRegressor(geometry) if task == "number" else KernelClassifier(geometry)
 
 
-def linear_model(target: Target, pool: Rows) -> Estimator:
+def linear_model(task: Task, pool: Rows) -> Estimator:
     """For many labels, or where a Hessian is needed: an unfitted model whose penalty suits the features."""
     spread = float(column_variances(pool[:: max(pool.shape[0] // 2000, 1)]).sum()) or 1.0
-    if target == "number":
+    if task == "number":
         return Ridge(alpha=spread / 20)
     model = LogisticRegression(max_iter=300, tol=1e-3)
     # scikit-learn 1.10 deprecates C in favour of alpha.
     model.set_params(**{"alpha": spread / 30} if hasattr(model, "alpha") else {"C": 30 / spread})
-    return OneVsRestClassifier(model) if target == "classes" else model
+    return OneVsRestClassifier(model) if task == "classes" else model

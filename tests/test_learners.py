@@ -29,6 +29,19 @@ def test_few_labels_go_further_than_with_a_linear_model():
     assert kernel > linear + 0.015
 
 
+def test_unlabelled_rows_help(monkeypatch):
+    X, y = load_digits(return_X_y=True)
+    model = default_model("class", X)
+    draws = [np.random.default_rng(seed).choice(len(y), 60, replace=False) for seed in range(5)]
+
+    def accuracy():
+        return np.mean([clone(model).fit(X[rows], y[rows]).score(X, y) for rows in draws])
+
+    self_trained = accuracy()
+    monkeypatch.setattr(kernel_head, "SELF_TRAINING_LABELS", 0)
+    assert self_trained > accuracy() + 0.01
+
+
 def test_probabilities_are_calibrated_and_survive_pickling():
     X, y = make_classification(3000, 8, n_informative=5, n_classes=3, flip_y=0.1, random_state=0)
     model = default_model("class", X).fit(X[:300], y[:300])

@@ -38,7 +38,7 @@ class Sites:
         """C between the first `n_first` of `rows` and all of them, once the rows `known` are labelled."""
         if self._is_small_in_parameters(len(known)):
             whitened = np.asarray(self._in_parameters(known, rows), dtype)
-            return whitened[:, :n_first].T @ whitened
+            return np.asarray(whitened[:, :n_first].T @ whitened)
         covariance = self.prior(rows[:n_first], rows)
         if len(known):
             kept, curvature = priority_sample(self.curvature[known], rng.random(len(known)), MAX_KNOWN)
