@@ -28,14 +28,14 @@ SMOOTHING = 0.25  # how far a labelled row moves towards its neighbours
 SMOOTHING_FADE = 1000  # labels at which the smoothing has halved
 EMPHASIS = 0.22  # the power of its variance by which each principal direction is stretched
 EMPHASISED_WIDTHS = range(50, 1500)  # with few columns, the weak directions are not noise
-CLASS_PENALTY = 0.2
+CLASS_PENALTIES = (0.05, 0.15, 0.5)
 SELF_TRAINING_LABELS = 1200  # beyond these it adds more time than accuracy
-SELF_TRAINING_PENALTY = 0.05  # the guessed rows steady the fit too
 GUESSED_ROWS, GUESSED_CENTRES = 1200, 200
 GUESSES_WORTH = 140  # labels, all together
 GUESS_SMOOTHING = 0.5
 GUESS_SHARPNESS, GUESS_SHARPNESS_GROWTH = 7.0, 0.7  # scores lie closer together the more classes there are
 NUMBER_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+PENALTY_HANDICAP = 0.017  # picked rows are the hard ones, so they look noisier than the pool is
 MAX_CENTRES = 3000
 TUNING_ROWS = 600
 POOL_ROWS = 12_000
@@ -96,8 +96,8 @@ class _KernelHead(BaseEstimator):  # type: ignore[misc]
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float32, reset=reset)
         return sp.csr_matrix(X) if self.pool.centre is None else X.toarray() if sp.issparse(X) else X
 
-    def _fit(self, X: Rows, targets: Floats, penalties: tuple[float, ...]) -> tuple[Floats, Floats]:
-        """Returns some rows' targets and their leave-one-out predictions."""
+    def _fit(self, X: Rows, targets: Floats, penalties: tuple[float, ...]) -> tuple[float, Floats, Floats]:
+        """Returns the best penalty, some rows' targets and their leave-one-out predictions."""
         self.mean_ = targets.mean(axis=0)
         targets = targets - self.mean_
         stretch = _relevance(X, targets)
@@ -113,7 +113,7 @@ class _KernelHead(BaseEstimator):  # type: ignore[misc]
         else:
             gram = _kernel(self.centres_, self.centres_) + penalty * np.eye(len(targets))
             self.weights_ = np.linalg.solve(gram, targets[order]).astype(np.float32)
-        return targets[tuning] + self.mean_, held_out + self.mean_
+        return penalty, targets[tuning] + self.mean_, held_out + self.mean_
 
     def _embed(self, X: Rows) -> Rows:
         X = self.pool.turn(X)
@@ -149,15 +149,14 @@ class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
         targets = (y if self.multilabel_ else y[:, None] == self.classes_).astype(np.float32)
         # A label speaks for its neighbourhood, the more so while labels are few.
         X = self.pool.smoothed(self._rows(X, reset=True), SMOOTHING / (1 + len(y) / SMOOTHING_FADE))
+        penalty, true, held_out = self._fit(X, targets, CLASS_PENALTIES)
         # On sparse words, guesses from a few labels do more harm than good.
-        self_trains = not (self.multilabel_ or sp.issparse(X)) and len(y) <= SELF_TRAINING_LABELS
-        true, held_out = self._fit(X, targets, (SELF_TRAINING_PENALTY if self_trains else CLASS_PENALTY,))
-        if self_trains:
-            self._self_train(self._embed(X), targets)
+        if not (self.multilabel_ or sp.issparse(X)) and len(y) <= SELF_TRAINING_LABELS:
+            self._self_train(self._embed(X), targets, penalty)
         self.sharpness_ = max(np.geomspace(2, 40, 14), key=lambda s: self._likelihood(s, true, held_out))
         return self
 
-    def _self_train(self, rows: Rows, targets: Floats) -> None:
+    def _self_train(self, rows: Rows, targets: Floats, penalty: float) -> None:
         """Fits again, now also to pool rows, each with the classes that its neighbourhood seems to have."""
         sharpness = GUESS_SHARPNESS * len(self.classes_) ** GUESS_SHARPNESS_GROWTH
         guesses = softmax(sharpness * self._checked_scores(self.pool.neighbourhoods), axis=1)
@@ -165,7 +164,7 @@ class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
         self.centres_ = np.vstack([rows, guessed[:GUESSED_CENTRES]])
         worth = np.repeat([1, GUESSES_WORTH / GUESSED_ROWS], [len(targets), len(guesses)])
         rows, targets = np.vstack([rows, guessed]), np.vstack([targets, guesses]) - self.mean_
-        self.weights_ = _solve_on_centres(rows, self.centres_, targets, worth, SELF_TRAINING_PENALTY)
+        self.weights_ = _solve_on_centres(rows, self.centres_, targets, worth, penalty)
 
     def _likelihood(self, sharpness: float, true: Floats, scores: Floats) -> float:
         prior = -2 * np.log(sharpness / 5) ** 2  # a few labels cannot calibrate
@@ -226,7 +225,7 @@ def _leave_one_out(gram: Floats, targets: Floats, penalties: tuple[float, ...]) 
     for penalty in penalties:
         inverse = np.linalg.inv(gram + penalty * np.eye(len(gram)))
         errors.append(inverse @ targets / inverse.diagonal()[:, None])
-    best = int(np.argmin([np.square(error).sum() for error in errors]))
+    best = int(np.argmin(np.square(errors).sum(axis=(1, 2)) * np.power(penalties, PENALTY_HANDICAP)))
     return penalties[best], targets - errors[best]
 
 

@@ -29,6 +29,17 @@ def test_few_labels_go_further_than_with_a_linear_model():
     assert kernel > linear + 0.015
 
 
+def test_noisy_labels_are_not_followed_one_by_one(monkeypatch):
+    X, y = make_classification(3000, 4, n_redundant=0, n_clusters_per_class=1, flip_y=0.5, random_state=0)
+
+    def accuracy():
+        return default_model("class", X).fit(X[:300], y[:300]).score(X[300:], y[300:])
+
+    adapted = accuracy()
+    monkeypatch.setattr(kernel_head, "CLASS_PENALTIES", kernel_head.CLASS_PENALTIES[:1])
+    assert adapted > accuracy() + 0.01
+
+
 def test_unlabelled_rows_help(monkeypatch):
     X, y = load_digits(return_X_y=True)
     model = default_model("class", X)
