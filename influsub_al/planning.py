@@ -34,6 +34,7 @@ MIN_TARGETS, MAX_TARGETS = 1200, 2400
 MAX_VALIDATION = 1200
 VALIDATION_SHARE = 0.5
 SEARCH = 2.0  # the share of a batch that searches, per share of classes seen once
+SEARCH_LEANING = 0.4  # the share that searches for a leaning model, if its classes are far from even
 SEARCH_CANDIDATES = 2400
 SURE_GAP = 4.0  # a model that is surer than this of nine rows in ten has its gaps scaled down
 
@@ -157,9 +158,10 @@ def plan_for(
 
 
 def search_share(question: Question) -> float:
-    """The share of a batch to spend looking for unseen classes.
+    """The share of a batch to spend on regions that no label is near.
 
-    As in the Good–Turing estimate, many classes seen just once mean that others are not seen yet.
+    As in the Good–Turing estimate, many classes seen just once mean that others are not seen yet. A model
+    that counts its class weights from the labels needs typical rows among them too.
     """
     y = question.y_train
     if (
@@ -170,7 +172,10 @@ def search_share(question: Question) -> float:
     ):
         return 0.0
     counts = np.unique(y, return_counts=True)[1]
-    return min(1.0, SEARCH * max(int((counts == 1).sum()) - 1, 0) / len(counts))
+    for_unseen = min(1.0, SEARCH * max(int((counts == 1).sum()) - 1, 0) / len(counts))
+    if question.outputs.lean is None:
+        return for_unseen
+    return max(for_unseen, SEARCH_LEANING * float(1 - counts.min() / counts.max()))
 
 
 def search_plan(plan: Plan, typical: Indices) -> Plan:

@@ -1,6 +1,6 @@
 """Choose the next rows to label: scan the pool, shortlist, pick greedily, mix in random rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from influsub_al import checks
 from influsub_al.checks import Labels, Seed
 from influsub_al.copies import fingerprints
 from influsub_al.errors import InputError
-from influsub_al.estimators.costs import check_objective_fits
+from influsub_al.estimators.costs import check_objective_fits, lean_to_rare_classes
 from influsub_al.estimators.linear_input import is_fitted
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import check_smooth
@@ -58,6 +58,8 @@ def choose_batch(
     X_val, y_val = checks.check_validation(X_val, y_val, pool)
     X_train, y_train = _check_training(X_train, y_train, pool)
     outputs = _outputs_if_trained(estimator, y_train, pool)
+    if outputs and kernel == "blend" and objective in (None, "balanced") and y_val is None:
+        outputs = replace(outputs, lean=lean_to_rare_classes(outputs, y_train))
     question = Question(estimator, outputs, X_train, y_train, X_val, y_val, objective, kernel, size)
     _check_question(question)
 

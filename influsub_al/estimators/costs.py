@@ -2,16 +2,18 @@
 
 import numpy as np
 from scipy.special import expit
+from sklearn.linear_model._base import LinearClassifierMixin
 
 from influsub_al.checks import Labels
 from influsub_al.errors import InputError
 from influsub_al.estimators.outputs import Outputs
-from influsub_al.estimators.unwrap import innermost
+from influsub_al.estimators.unwrap import innermost, unwrap
 from influsub_al.influence.contest import Contest, curvature_at
 from influsub_al.influence.greedy import Array
 from influsub_al.objectives import Gradient, Objective, custom_gradient
 from influsub_al.pool import Rows
 
+LEAN = 0.6  # of the logarithm of each class's weight
 _LEAST = 1e-9  # sampling divides by weights
 
 
@@ -39,6 +41,19 @@ def class_weights(outputs: Outputs, y: Labels | None) -> Array | None:
     if isinstance(setting, list):
         return np.array([setting[j].get(label, 1.0) for j in outputs.live for label in outputs.classes[j]])
     return None
+
+
+def lean_to_rare_classes(outputs: Outputs, y: Labels | None) -> Array | None:
+    """Logits that move the picks to the common classes' side of the border, if the model needs that.
+
+    "balanced" weights are counted from the labels. Picks on the border are rich in the rare class, so its
+    weight falls, the border closes in on it, and the next picks are richer still.
+    """
+    model = unwrap(outputs.estimator).model
+    if not isinstance(model, LinearClassifierMixin) or getattr(model, "class_weight", None) != "balanced":
+        return None
+    weights = class_weights(outputs, y) if len(outputs.classes) == 1 else None
+    return None if weights is None else (LEAN * np.log(weights)).astype(np.float32)
 
 
 def _balancing_weights(population: Contest, n_classes: int) -> Array:

@@ -30,6 +30,7 @@ class Outputs:
     estimator: Estimator
     classes: list[Labels]  # one array per output; empty in regression
     live: list[int]  # the outputs whose label has varied so far
+    lean: NDArray[np.floating] | None = None  # added to the logits of a model with one output
 
     @classmethod
     def of(cls, estimator: Estimator, y: Labels) -> "Outputs":
@@ -90,6 +91,10 @@ class Outputs:
 
     def _chunk_logits(self, rows: Rows) -> tuple[list[NDArray[Any]], NDArray[Any] | None]:
         """Per live output (rows, classes) logits, and a multiclass SVM's one-vs-one logits."""
+        logits, pairwise = self._model_logits(rows)
+        return logits if self.lean is None else [logits[0] + self.lean], pairwise
+
+    def _model_logits(self, rows: Rows) -> tuple[list[NDArray[Any]], NDArray[Any] | None]:
         parts = unwrap(self.estimator)
         model, features = parts.model, parts.transform(rows)
         if isinstance(model, SVC | NuSVC) and len(model.classes_) > 2:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import softmax
-from sklearn.datasets import load_digits, make_blobs, make_friedman1
+from sklearn.datasets import load_digits, make_blobs, make_classification, make_friedman1
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import HuberRegressor, LinearRegression, LogisticRegression, Ridge
 
@@ -116,6 +116,20 @@ def test_balanced_objective_draws_picks_to_rare_classes(learner_for, picks, two_
     pool = X[(y < 2) | (np.arange(len(y)) % 12 == 0)]
     plain, balanced = ((pool[picks(learner, pool, 20, objective=o), 0] > 0).sum() for o in (None, "balanced"))
     assert balanced >= plain + 4
+
+
+def test_picks_do_not_wear_down_balanced_class_weights():
+    X, y = make_classification(4000, 20, weights=[0.93], class_sep=0.6, flip_y=0, random_state=0)
+    shares = []
+
+    def influence(model, X_train, y_train, pool, size, rng):
+        if len(y_train) == 180:
+            shares.append(y_train.mean())
+        return strategies.influence(model, X_train, y_train, pool, size, rng)
+
+    model = LogisticRegression(class_weight="balanced", tol=1e-2)
+    replay(model, X, y, {"influence": influence}, batch_size=20, rounds=10, seeds=4)
+    assert np.mean(shares) < 2 * y.mean()
 
 
 def test_units_do_not_matter_to_a_forest(learner_for, table, picks):
