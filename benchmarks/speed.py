@@ -98,24 +98,25 @@ def extremes():
         )
 
 
-def large_batch():
-    total = 2_201_000
+def large_batch(starts=5):
+    first = 1000 * starts
+    total = first + 2_200_000
     clustered = make_classification(
         total, 100, n_informative=30, n_redundant=20, n_classes=10, class_sep=2, random_state=0
     )
+    queries = {"influence": partial(influence_query, random_state=0), "margin": margin_sampling}
     for kind, (X, y) in {"one blob a class": blobs(total, 100), "two clusters a class": clustered}.items():
-        X = X.astype("f4", copy=False)
-        learner, pool, test = learner_of(X[:1000], y[:1000]), X[1000:-200_000], slice(-200_000, None)
+        X, test = X.astype("f4", copy=False), slice(-200_000, None)
         print(f"8,000 picks from 2,000,000 x 100, {kind}")
-        for name, query in (
-            ("influence", partial(influence_query, random_state=0)),
-            ("margin", margin_sampling),
-        ):
-            start = time.perf_counter()
-            rows = np.r_[:1000, 1000 + query(learner, pool, n_instances=8000)[0]]
-            elapsed = time.perf_counter() - start
-            score = learner_of(X[rows], y[rows]).score(X[test], y[test])
-            print(f"  {name}: {elapsed:.1f} s, then accuracy {score:.2%}", flush=True)
+        for name, query in queries.items():
+            times, scores = [], []
+            for labelled in np.arange(first).reshape(starts, -1):
+                learner, start = learner_of(X[labelled], y[labelled]), time.perf_counter()
+                rows = np.r_[labelled, first + query(learner, X[first:-200_000], n_instances=8000)[0]]
+                times.append(time.perf_counter() - start)
+                scores.append(100 * learner_of(X[rows], y[rows]).score(X[test], y[test]))
+            accuracy = f"{np.mean(scores):.2f}% (sd {np.std(scores, ddof=1):.2f})"
+            print(f"  {name}: {np.median(times):.1f} s, then accuracy {accuracy}", flush=True)
 
 
 def subset():

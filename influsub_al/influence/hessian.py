@@ -150,7 +150,10 @@ class Hessian:
 
     def _solve_by_products(self, gradient: Floats) -> Floats:
         features = self.features.astype(np.float64, copy=False)
-        scale = self._scale(self._diagonal())
+        diagonal = self._diagonal()
+        if self.curvature.sign < 0:  # one scale for all classes keeps the steps off softmax's flat direction
+            diagonal[:] = diagonal.mean(axis=1, keepdims=True)
+        scale = self._scale(diagonal)
 
         def product(flat: Floats) -> Floats:
             step = scale * flat.reshape(scale.shape)

@@ -74,7 +74,9 @@ def _is_text(column: pa.Array) -> bool:
 
 def _trim(column: pa.Array) -> pa.Array:
     trimmed = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+    trimmed = column if trimmed.equals(column) else trimmed  # keep one copy in memory
+    is_empty = pc.equal(trimmed, "")
+    return pc.if_else(is_empty, None, trimmed) if pc.any(is_empty).as_py() else trimmed
 
 
 def _native(name: str, column: pa.Array) -> Any:

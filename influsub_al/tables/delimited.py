@@ -121,8 +121,9 @@ def _read_rows(
         starts += [row.start for row in batch]
         stops += [row.stop for row in batch]
     _refuse_totals(next(_records(lines, starts[-1], delimiter, **options)) if starts else header)
-    columns = pa.concat_tables(chunks).columns if chunks else []
-    return header, [column.combine_chunks() for column in columns], starts, stops
+    pieces = pa.concat_tables(chunks).columns if chunks else []
+    chunks.clear()  # so that each joined column can take the memory of the one before
+    return header, [pieces.pop(0).combine_chunks() for _ in range(len(pieces))], starts, stops
 
 
 def _plain_cells(lines: list[str], delimiter: str, names: list[str]) -> pa.Table | None:
