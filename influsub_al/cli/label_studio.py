@@ -201,7 +201,8 @@ def export(
         from influsub_al.label_studio.state import open_state
     exporting.check_destinations(out, save_model)
     with closing(open_state(api, state)) as opened:
-        counts = exporting.export(commands.open_project(api, opened, control), out, save_model)
+        source = commands.open_project(api, opened, control, keep_data=True)
+        counts = exporting.export(source, out, save_model)
     typer.echo(
         f"Wrote {counts.total():,} tasks to {out}: {counts['human']:,} labelled by people, "
         f"{counts['accepted']:,} accepted by the audit, {counts['guess']:,} guessed, "

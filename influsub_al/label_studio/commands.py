@@ -17,10 +17,11 @@ from influsub_al.label_studio.state import State
 WAIT_SECONDS = 120
 
 
-def open_project(api: Api, state: State, control: str | None = None) -> Project:
+def open_project(api: Api, state: State, control: str | None = None, *, keep_data: bool = False) -> Project:
     """The project as `serve` last saw it, with the same features and model."""
     options = Options(**state.get("options", {}))
-    return Project(api, replace(options, control=control or options.control), state, Reporter().progress)
+    options = replace(options, control=control or options.control)
+    return Project(api, options, state, Reporter().progress, keep_data=keep_data)
 
 
 def audit(project: Project, terms: Terms, *, again: bool = False) -> Json:

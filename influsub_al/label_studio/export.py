@@ -34,7 +34,7 @@ def check_destinations(out: Path, model_file: Path | None) -> None:
 
 
 def export(project: Project, out: Path, model_file: Path | None = None) -> Counter[str]:
-    """Returns how many labels came from each source."""
+    """Returns how many labels came from each source. The project must have been opened with `keep_data`."""
     project.encode_all()
     project.train()
     if model_file and not project.model:
@@ -58,13 +58,11 @@ def _records(project: Project) -> list[Json]:
     }
     best = {key: (*guess, source) for source, guesses in by_source.items() for key, guess in guesses.items()}
     records = []
-    for task in project.api.tasks("id,data"):
-        label, confidence, source = best.get(task["id"], (None, None, "none"))
+    for key, task in sorted(mirror.tasks.items()):
+        label, confidence, source = best.get(key, (None, None, "none"))
         plain = None if label is None else control.plain(label)
-        data = {
-            f"data.{name}" if name in OWN_COLUMNS else name: value for name, value in task["data"].items()
-        }
-        records.append(dict(zip(OWN_COLUMNS, (task["id"], plain, confidence, source), strict=True)) | data)
+        data = {f"data.{name}" if name in OWN_COLUMNS else name: value for name, value in task.data.items()}
+        records.append(dict(zip(OWN_COLUMNS, (key, plain, confidence, source), strict=True)) | data)
     return records
 
 

@@ -25,11 +25,12 @@ class Task:
     digest: str
     stamp: tuple[str, int]  # when it last changed, and how many annotations it has
     touched: bool  # someone has submitted or skipped it
+    data: Json  # all its fields, if the mirror keeps them
 
 
 class Mirror:
-    def __init__(self, api: Api, config: Config) -> None:
-        self.api, self.config = api, config
+    def __init__(self, api: Api, config: Config, *, keep_data: bool = False) -> None:
+        self.api, self.config, self._keep_data = api, config, keep_data
         self.tasks: dict[int, Task] = {}
         self.answers: dict[int, Answer] = {}
         self.revision = 0
@@ -104,7 +105,8 @@ class Mirror:
         key, annotations = task["id"], task.get("annotations", [])
         row = self.config.row(task["data"])
         old, old_answer = self.tasks.get(key), self.answers.pop(key, None)
-        new = self.tasks[key] = Task(row, _digest(row), _stamp(task), bool(annotations) or task["is_labeled"])
+        touched, data = bool(annotations) or task["is_labeled"], task["data"] if self._keep_data else {}
+        new = self.tasks[key] = Task(row, _digest(row), _stamp(task), touched, data)
         if answer := settle(annotations, self.config.control):
             self.answers[key] = answer
         if annotations and (not old or not old.touched):

@@ -39,8 +39,11 @@ class Pick:
 
 
 class Project:
-    def __init__(self, api: Api, options: Options, state: State, progress: Progress) -> None:
+    def __init__(
+        self, api: Api, options: Options, state: State, progress: Progress, *, keep_data: bool = False
+    ) -> None:
         self.api, self.options, self.state, self.progress = api, options, state, progress
+        self._keep_data = keep_data
         self.fetch = Fetcher(api, private=options.allow_private_urls, files=options.allow_files)
         self._own_estimator = options.own_estimator()
         self._load(read_config(api.settings("id,label_config")["label_config"], options))
@@ -59,7 +62,7 @@ class Project:
         if self._own_estimator is not None and wrong_kind(self._own_estimator):
             needed = "regressor" if config.control.numeric else "classifier"
             raise InputError(f"The control {config.control.name} needs a {needed}, which your model is not.")
-        mirror = Mirror(self.api, config)
+        mirror = Mirror(self.api, config, keep_data=self._keep_data)
         mirror.load(lambda done, total: self.progress("Reading tasks", done, total))
         self.progress("Loading the encoder", 0, 0)
         pool = Pool(mirror, self.options, self.state, self.fetch)
