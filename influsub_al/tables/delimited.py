@@ -23,6 +23,7 @@ DELIMITERS = ",\t;|"
 TOP_ROWS = 60  # the dialect and the header are judged on these
 CELLS_PER_CHUNK = 50_000
 PLAIN_CELLS_PER_CHUNK = 1_000_000
+FENCE = "```"
 TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -35,6 +36,9 @@ class Record:
 
 def parse_delimited(lines: list[str], mark: str, encoding: str) -> Parsed:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    if lines[0].startswith(FENCE):  # pasted from Markdown
+        last = next(at for at in reversed(range(len(lines))) if lines[at].strip())
+        lines = lines[:last] if lines[last].strip() == FENCE else lines
     delimiter = _find_delimiter(lines)
     try:
         header, cells, starts, stops = _read_rows(lines, delimiter)

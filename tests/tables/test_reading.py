@@ -40,6 +40,7 @@ SAVED_AS = {
     "blank rows": CLEAN.replace("dog\n", "dog\n\n  \n,,,\n"),
     "title": "Pets 2024,,,\n,,,\n" + CLEAN,
     "export details": "Report\nExported:,2024-01-01\n\n" + CLEAN,
+    "Markdown fence": f"```csv\n{CLEAN}```\n\n",
     "comment": "# pets, prices, zips, labels\n" + CLEAN,
     "group names": "Item,,Where,What\n" + CLEAN,
     "spaces": CLEAN.replace(",", ", ").replace(",  ", ", ").replace("cat", "cat\u00a0"),
