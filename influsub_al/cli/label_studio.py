@@ -196,13 +196,11 @@ def export(
     """Write every task with its human label, or else the model's."""
     api = _api(url, project)
     with needs_extra("label-studio"):
-        from influsub_al.label_studio import commands
         from influsub_al.label_studio import export as exporting
         from influsub_al.label_studio.state import open_state
     exporting.check_destinations(out, save_model)
     with closing(open_state(api, state)) as opened:
-        source = commands.open_project(api, opened, control, keep_data=True)
-        counts = exporting.export(source, out, save_model)
+        counts = exporting.export(api, opened, control, out, save_model)
     typer.echo(
         f"Wrote {counts.total():,} tasks to {out}: {counts['human']:,} labelled by people, "
         f"{counts['accepted']:,} accepted by the audit, {counts['guess']:,} guessed, "

@@ -12,10 +12,12 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from influsub_al.errors import InputError
-from influsub_al.label_studio.api import Json
+from influsub_al.label_studio.api import Api, Json
 from influsub_al.label_studio.audit import Audit
+from influsub_al.label_studio.commands import open_project
 from influsub_al.label_studio.model import Guess
 from influsub_al.label_studio.project import Project
+from influsub_al.label_studio.state import State
 from influsub_al.tables.files import replace_file
 
 OWN_COLUMNS = ("id", "label", "confidence", "source")
@@ -33,8 +35,9 @@ def check_destinations(out: Path, model_file: Path | None) -> None:
             raise InputError(f"Cannot write {path}: it must be a file in a folder that exists.")
 
 
-def export(project: Project, out: Path, model_file: Path | None = None) -> Counter[str]:
-    """Returns how many labels came from each source. The project must have been opened with `keep_data`."""
+def export(api: Api, state: State, control: str | None, out: Path, model_file: Path | None) -> Counter[str]:
+    """Returns how many labels came from each source."""
+    project = open_project(api, state, control, keep_data=True)
     project.encode_all()
     project.train()
     if model_file and not project.model:
