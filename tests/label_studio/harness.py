@@ -106,10 +106,10 @@ class Person:
 
     def queue(self):
         """The predictions that order the tasks, in that order."""
-        version = self.version()
-        return sorted(
-            (p for p in self.predictions() if p["model_version"] == version), key=lambda p: p["score"]
-        )
+        version, predictions = self.version(), self.predictions()
+        if version != self.version():  # a round replaced it while we read
+            return self.queue()
+        return sorted((p for p in predictions if p["model_version"] == version), key=lambda p: p["score"])
 
     def annotations(self):
         include = "id,annotations,result,was_cancelled,completed_by,updated_at"
@@ -160,7 +160,13 @@ class Served:
             raise AssertionError(f"timed out at {self.status()}") from error
 
     def trained_on(self, labels):
-        return self.when(lambda status: status["round"] and status["tasks"]["trained_on"] == labels)
+        """The status, once the queue is that of a model of this many labels."""
+        return self.when(
+            lambda status: (
+                status["round"]
+                and status["tasks"]["trained_on"] == status["rounds"][-1]["trained_on"] == labels
+            )
+        )
 
 
 @contextmanager

@@ -150,6 +150,7 @@ def test_skips_empties_edits_deletions_new_tasks_and_config_changes_reach_the_mo
         owner.api.request("DELETE", f"annotations/{removed['id']}/")
         served.when(lambda status: counts(status) == {"food": 0, "sport": 1, "money": 1})
         until(lambda: classes(served) == ["money", "sport"])
+        served.trained_on(2)  # a round trains first, and publishes its queue later
 
         gone = owner.queue()[0]["task"]
         owner.api.request("DELETE", f"tasks/{gone}/")
