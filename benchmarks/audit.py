@@ -13,7 +13,7 @@ from sklearn.base import clone
 from benchmarks.labelled_sets import load
 from influsub_al.label_studio.bounds import LEVEL, certified_threshold, default_sample_size
 from influsub_al.learners import default_model
-from influsub_al.selection import choose_batch
+from influsub_al.query.selection import choose_batch
 
 SETS = [
     "adult",

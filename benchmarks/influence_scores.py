@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from influsub_al.scores import influence_scores
+from influsub_al.subset.scores import influence_scores
 
 
 def fastest(run: Callable[[], object], repeats: int = 3) -> float:

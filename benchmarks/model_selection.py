@@ -21,8 +21,8 @@ from sklearn.model_selection import HalvingGridSearchCV, ParameterGrid
 from sklearn.svm import SVC, SVR
 
 from benchmarks.labelled_sets import load
-from influsub_al.halving import InfluenceHalvingSearchCV
-from influsub_al.subset import select_subset
+from influsub_al.subset.choosing import select_subset
+from influsub_al.subset.halving import InfluenceHalvingSearchCV
 
 SIZES = (100, 300)
 CASES = "svm:letter,svm:phoneme,svm:california_housing,logistic:spambase"

@@ -8,7 +8,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from influsub_al.estimators.linear_input import is_fitted
-from influsub_al.selection import choose_batch
+from influsub_al.query.selection import choose_batch
 from influsub_al.simulation.strategies import margin, random
 
 BAIT_WIDTH = 128

@@ -18,7 +18,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_predict
 
 from benchmarks.labelled_sets import load
-from influsub_al.suspects import suspect_labels
+from influsub_al.subset.suspects import suspect_labels
 
 SETS = "adult,amazon_access,banking77,dna,letter,mammography,mnist,pendigits,phoneme,spambase,sst2,trec"
 

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from influsub_al.halving import InfluenceHalvingSearchCV
-    from influsub_al.query import influence_query
-    from influsub_al.scores import influence_scores
+    from influsub_al.query.modal import influence_query
     from influsub_al.simulation import simulate
-    from influsub_al.subset import select_subset
-    from influsub_al.suspects import suspect_labels
+    from influsub_al.subset.choosing import select_subset
+    from influsub_al.subset.halving import InfluenceHalvingSearchCV
+    from influsub_al.subset.scores import influence_scores
+    from influsub_al.subset.suspects import suspect_labels
 
 __version__ = "0.2.0"
 __all__ = [
@@ -22,7 +22,14 @@ __all__ = [
 ]
 
 # Loaded on first use: the command line imports this package, and scikit-learn takes a second.
-_MODULES = dict(zip(__all__, ("halving", "query", "scores", "subset", "simulation", "suspects"), strict=True))
+_MODULES = {
+    "InfluenceHalvingSearchCV": "subset.halving",
+    "influence_query": "query.modal",
+    "influence_scores": "subset.scores",
+    "select_subset": "subset.choosing",
+    "simulate": "simulation",
+    "suspect_labels": "subset.suspects",
+}
 
 
 def __getattr__(name: str) -> Any:

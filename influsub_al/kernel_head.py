@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from influsub_al.influence.hessian import row_blocks
 from influsub_al.influence.kernels import matern
-from influsub_al.pool import Rows
+from influsub_al.rows.containers import Rows
 
 Floats = NDArray[np.floating]
 

@@ -7,8 +7,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from influsub_al.estimators.unwrap import Estimator
 from influsub_al.kernel_head import KernelClassifier, KernelRegressor, PoolGeometry, column_variances
-from influsub_al.pool import Rows
-from influsub_al.targets import Target
+from influsub_al.rows.containers import Rows
+from influsub_al.rows.targets import Target
 
 Task: TypeAlias = Target | Literal["classes"]  # "classes" is several labels a row
 

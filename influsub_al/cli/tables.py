@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from influsub_al.rows.targets import Target
     from influsub_al.simulation.trial import Stages
     from influsub_al.tables import Examples, Table
-    from influsub_al.targets import Target
 
 app = typer.Typer()
 

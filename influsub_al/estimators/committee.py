@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.pool import Rows
+from influsub_al.rows.containers import Rows
 
 
 @dataclass

@@ -4,14 +4,14 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model._base import LinearClassifierMixin
 
-from influsub_al.checks import Labels
 from influsub_al.errors import InputError
+from influsub_al.estimators.objectives import Gradient, Objective, custom_gradient
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.unwrap import innermost, unwrap
 from influsub_al.influence.contest import Contest, curvature_at
 from influsub_al.influence.greedy import Array
-from influsub_al.objectives import Gradient, Objective, custom_gradient
-from influsub_al.pool import Rows
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Rows
 
 LEAN = 0.6  # of the logarithm of each class's weight
 _LEAST = 1e-9  # sampling divides by weights

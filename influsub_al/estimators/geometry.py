@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from influsub_al.estimators.unwrap import Estimator, innermost
 from influsub_al.influence.kernels import Indices
-from influsub_al.pool import Rows
+from influsub_al.rows.containers import Rows
 
 UNEQUAL_UNITS = 20  # columns further apart than this were never put on one scale
 WHITENING_FLOOR = 0.3  # of the mean variance; directions far below it are mostly noise

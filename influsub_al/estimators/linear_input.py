@@ -5,11 +5,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from influsub_al.checks import Labels
 from influsub_al.errors import InputError
 from influsub_al.estimators.unwrap import Estimator, Unwrapped, fit_transformers
 from influsub_al.influence.hessian import Features
-from influsub_al.pool import Rows
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Rows
 
 
 def is_fitted(model: Estimator) -> bool:

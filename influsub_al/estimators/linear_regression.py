@@ -6,7 +6,6 @@ from contextlib import suppress
 import numpy as np
 import scipy.sparse as sp
 
-from influsub_al.checks import Labels
 from influsub_al.estimators.geometry import decorrelated, on_one_scale, with_short_tails
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part
@@ -15,7 +14,8 @@ from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import Indices, TrendKernel
 from influsub_al.influence.least_squares import LeastSquaresPlan, Process
 from influsub_al.influence.losses import SquaredError
-from influsub_al.pool import stack_rows
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import stack_rows
 
 MAX_FEATURES = 128
 CANDIDATE_CELLS = 80_000  # what each pick reads, so wider rows make fewer candidates

@@ -13,11 +13,11 @@ from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, NuSVC
 
-from influsub_al.checks import Labels
 from influsub_al.estimators.smooth import GENERALISED
 from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
 from influsub_al.influence.contest import Contest, contest_of, smallest_gaps
-from influsub_al.pool import Rows, chunks
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Rows, chunks
 
 LOGITS_PER_MARGIN = 3.0  # a margin of 1, as in an SVM, reads as 95% sure
 PROBABILITY_FLOOR = 0.01  # votes and neighbours give exact zeros

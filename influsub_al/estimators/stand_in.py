@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 
-from influsub_al.checks import Labels
 from influsub_al.estimators.costs import row_weights
 from influsub_al.estimators.geometry import comparable, decorrelated, untrained_features
 from influsub_al.estimators.outputs import LOGITS_PER_MARGIN, Outputs
@@ -17,7 +16,8 @@ from influsub_al.influence.contest import Contest, curvature_at
 from influsub_al.influence.covariance import Sites
 from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import Blend, BlendKernel, Indices, LinearKernel
-from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Rows, count_rows, stack_rows, take_rows
 
 LOGIT_VARIANCE = 20.0  # the prior; results hardly move between 6 and 60
 # What a linear model learns from a row reaches further.

@@ -13,7 +13,7 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCo
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 
-from influsub_al.pool import Rows
+from influsub_al.rows.containers import Rows
 
 Estimator: TypeAlias = Any
 

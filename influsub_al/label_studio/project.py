@@ -20,7 +20,7 @@ from influsub_al.label_studio.model import Guess, Model, Target, raw_inputs
 from influsub_al.label_studio.options import Options
 from influsub_al.label_studio.pool import Pool
 from influsub_al.label_studio.state import State
-from influsub_al.selection import choose_batch
+from influsub_al.query.selection import choose_batch
 
 # What is being done, and how far it is (0 of 0 where that is unknown).
 Progress = Callable[[str, int, int], None]

@@ -12,7 +12,7 @@ import numpy as np
 from influsub_al.label_studio.labels import Label
 from influsub_al.label_studio.model import Model
 from influsub_al.label_studio.project import Project
-from influsub_al.suspects import suspect_labels
+from influsub_al.subset.suspects import suspect_labels
 
 log = logging.getLogger("influsub")
 

@@ -11,10 +11,10 @@ from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
-from influsub_al.checks import Labels, check_count, check_labels, check_rows
 from influsub_al.errors import InputError
 from influsub_al.estimators.unwrap import Estimator, seeded_copy
-from influsub_al.pool import Positions, Rows, take_rows
+from influsub_al.rows.checks import Labels, check_count, check_labels, check_rows
+from influsub_al.rows.containers import Positions, Rows, take_rows
 from influsub_al.simulation.scoring import accuracy, fit_and_predict
 
 # (fitted model, X_train, y_train, pool, size, rng) -> `size` positions in the pool

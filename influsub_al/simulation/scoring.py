@@ -10,9 +10,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score
 
-from influsub_al.checks import Labels, check_choice
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.pool import Rows
+from influsub_al.rows.checks import Labels, check_choice
+from influsub_al.rows.containers import Rows
 
 LOPSIDED = 0.9  # with a class this common, accuracy cannot tell a model from a constant
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from influsub_al.checks import Labels
 from influsub_al.estimators.linear_input import is_fitted
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.unwrap import Estimator, unwrap
-from influsub_al.pool import Positions, Rows, count_rows
-from influsub_al.selection import choose_batch
+from influsub_al.query.selection import choose_batch
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Positions, Rows, count_rows
 
 
 def influence(

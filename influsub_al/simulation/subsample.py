@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from influsub_al.checks import Labels, check_count
 from influsub_al.errors import InputError
 from influsub_al.learners import linear_model
-from influsub_al.pool import Positions, Rows
+from influsub_al.rows.checks import Labels, check_count
+from influsub_al.rows.containers import Positions, Rows
+from influsub_al.rows.targets import Target
 from influsub_al.simulation.scoring import METRICS, choose_metric, fit_and_predict
 from influsub_al.simulation.trial import Stages, default_features
-from influsub_al.subset import select_subset
-from influsub_al.targets import Target
+from influsub_al.subset.choosing import select_subset
 
 FEWEST_HELD_OUT = 10
 MOST_HELD_OUT = 5_000

@@ -10,18 +10,18 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
-from influsub_al.checks import check_choice, check_count, check_labels, check_rows
 from influsub_al.errors import InputError
 from influsub_al.estimators.unwrap import Estimator
 from influsub_al.features import DEFAULT_TEXT_ENCODER, featurize
 from influsub_al.learners import default_model
-from influsub_al.pool import Rows, take_rows
+from influsub_al.rows.checks import check_choice, check_count, check_labels, check_rows
+from influsub_al.rows.containers import Rows, take_rows
+from influsub_al.rows.targets import Target, guess_target
 from influsub_al.simulation import strategies
 from influsub_al.simulation.loop import MAX_TEST_ROWS, Strategy, count_pool, replay
 from influsub_al.simulation.report import Simulation
 from influsub_al.simulation.savings import FEWEST_ROUNDS, FEWEST_SEEDS, labels_saved
 from influsub_al.simulation.scoring import METRICS, choose_metric
-from influsub_al.targets import Target, guess_target
 
 Stages = Callable[[str], Callable[[int, int], None]]  # a stage's name -> its progress(done, total)
 

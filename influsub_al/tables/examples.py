@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from influsub_al.errors import InputError
+from influsub_al.rows.targets import FEW_CLASSES, Target, guess_target
 from influsub_al.tables.table import Table, loose_name
-from influsub_al.targets import FEW_CLASSES, Target, guess_target
 
 # What R, databases and spreadsheets write for an empty cell.
 NO_LABEL = {"NA", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"}

@@ -8,7 +8,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from influsub_al.errors import InputError
-from influsub_al.first_order import first_order_subset
+from influsub_al.subset.first_order import first_order_subset
 
 
 def choose(model, X, y, size, val, *, epsilon=0.0, step=5, seed=0, **options):

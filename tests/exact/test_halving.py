@@ -8,10 +8,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.neighbors import KNeighborsClassifier
 
-from influsub_al import halving
 from influsub_al.errors import InputError
-from influsub_al.halving import InfluenceHalvingSearchCV
-from influsub_al.subset import select_subset
+from influsub_al.subset import halving
+from influsub_al.subset.choosing import select_subset
+from influsub_al.subset.halving import InfluenceHalvingSearchCV
 
 ALPHAS = {"alpha": [1, 1e3, 1e4, 1e5]}
 

@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 
 from influsub_al.errors import InputError
 from influsub_al.influence.hessian import Hessian
-from influsub_al.scores import influence_scores
+from influsub_al.subset.scores import influence_scores
 
 TIGHT = {"tol": 1e-12, "max_iter": 5000}
 NEWTON = {**TIGHT, "solver": "newton-cholesky"}

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from influsub_al.errors import InputError
-from influsub_al.suspects import suspect_labels
+from influsub_al.subset.suspects import suspect_labels
 
 
 def flip(y, classes):

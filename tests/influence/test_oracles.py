@@ -6,7 +6,6 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from influsub_al.copies import fingerprints
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import smooth_model
 from influsub_al.estimators.stand_in import Part, own_stand_in
@@ -16,7 +15,8 @@ from influsub_al.influence.covariance import Sites, whiten
 from influsub_al.influence.greedy import Fit, Greedy
 from influsub_al.influence.least_squares import LeastSquaresGreedy, LeastSquaresPlan, Process
 from influsub_al.influence.sampling import priority_sample
-from influsub_al.selection import choose_batch
+from influsub_al.query.selection import choose_batch
+from influsub_al.rows.copies import fingerprints
 
 seeds = pytest.mark.parametrize("seed", range(4))
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import HuberRegressor, LinearRegression, LogisticRegression, Ridge
 
 from influsub_al import influence_query
-from influsub_al.selection import choose_batch
+from influsub_al.query.selection import choose_batch
 from influsub_al.simulation import strategies
 from influsub_al.simulation.loop import replay
 

@@ -27,7 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from influsub_al import influence_query
-from influsub_al.pool import count_rows, take_rows
+from influsub_al.rows.containers import count_rows, take_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from influsub_al import shortlist
+from influsub_al.query import shortlist
 
 
 @pytest.fixture(scope="module")

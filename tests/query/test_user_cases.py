@@ -41,7 +41,7 @@ assert not {"numpy", "sklearn", "modAL"} & set(sys.modules)
 import sklearn.utils, pandas
 stock = sklearn.utils.check_X_y
 from influsub_al import influence_query
-from influsub_al.modal_repair import learners, repair_modal
+from influsub_al.query.modal_repair import learners, repair_modal
 assert sklearn.utils.check_X_y is stock and not hasattr(pandas.DataFrame, "append")
 learners.check_X_y = working = lambda X, y, **options: None
 repair_modal()

@@ -6,15 +6,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from influsub_al.checks import Labels, check_labels, check_rows, check_validation
 from influsub_al.errors import InputError
 from influsub_al.estimators.linear_input import as_matrix, is_fitted
+from influsub_al.estimators.objectives import Objective, check_objective, custom_gradient
 from influsub_al.estimators.smooth import SmoothModel, check_smooth, smooth_model
 from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.influence.hessian import Features, linear_outputs, parameter_gradient, row_blocks
 from influsub_al.influence.losses import Floats
-from influsub_al.objectives import Objective, check_objective, custom_gradient
-from influsub_al.pool import CHUNK_CELLS, Rows, chunks, count_rows, summarise
+from influsub_al.rows.checks import Labels, check_labels, check_rows, check_validation
+from influsub_al.rows.containers import CHUNK_CELLS, Rows, chunks, count_rows, summarise
 
 
 def influence_scores(

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
-from influsub_al.checks import Labels
 from influsub_al.estimators.linear_input import as_matrix, fit_steps
+from influsub_al.estimators.objectives import Objective
 from influsub_al.estimators.smooth import check_smooth, smooth_model
 from influsub_al.estimators.unwrap import Estimator, unwrap
-from influsub_al.objectives import Objective
-from influsub_al.pool import Positions, Rows
-from influsub_al.scores import objective_direction, row_scores
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Positions, Rows
+from influsub_al.subset.scores import objective_direction, row_scores
 
 FEWEST_TO_FIT = 10
 

@@ -10,7 +10,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection._search import BaseSearchCV
 
-from influsub_al.checks import Labels, check_labels, check_rows
 from influsub_al.errors import InputError
 from influsub_al.estimators.linear_input import as_matrix, fit_steps, is_fitted
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, check_smooth, smooth_model
@@ -18,7 +17,8 @@ from influsub_al.estimators.unwrap import Estimator, fit_transformers, seeded_co
 from influsub_al.influence.hessian import Features, Hessian, parameter_gradient
 from influsub_al.influence.leave_one_out import leave_one_out_moves
 from influsub_al.influence.losses import Floats
-from influsub_al.pool import Rows, take_rows
+from influsub_al.rows.checks import Labels, check_labels, check_rows
+from influsub_al.rows.containers import Rows, take_rows
 
 FOLDS = 5
 FEWEST_TREES = 30  # with fewer, some row is likely to be in every tree's sample

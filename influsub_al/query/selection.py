@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from influsub_al import checks
-from influsub_al.checks import Labels, Seed
-from influsub_al.copies import fingerprints
 from influsub_al.errors import InputError
 from influsub_al.estimators.costs import check_objective_fits, lean_to_rare_classes
 from influsub_al.estimators.linear_input import is_fitted
+from influsub_al.estimators.objectives import Objective, check_objective
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import check_smooth
 from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.influence.batch import BLOCK, SETTLED_PER_PICK, choose, choose_by_two
 from influsub_al.influence.least_squares import LeastSquaresPlan
-from influsub_al.objectives import Objective, check_objective
-from influsub_al.planning import SEARCH_CANDIDATES, Question, plan_for, search_plan, search_share
-from influsub_al.pool import Positions, Rows, count_rows, is_dask, take_rows
-from influsub_al.shortlist import Scan, Shortlist
+from influsub_al.query.planning import SEARCH_CANDIDATES, Question, plan_for, search_plan, search_share
+from influsub_al.query.shortlist import Scan, Shortlist
+from influsub_al.rows import checks
+from influsub_al.rows.checks import Labels, Seed
+from influsub_al.rows.containers import Positions, Rows, count_rows, is_dask, take_rows
+from influsub_al.rows.copies import fingerprints
 
 MAX_TARGETS_IN_ALL = 12_000
 SAMPLE = 500

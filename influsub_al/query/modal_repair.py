@@ -13,7 +13,7 @@ import pandas as pd
 from modAL.models import base, learners
 from sklearn.utils import check_X_y
 
-from influsub_al.pool import Rows, is_dask, stack_rows, take_rows
+from influsub_al.rows.containers import Rows, is_dask, stack_rows, take_rows
 
 _stock_stack = learners.data_vstack
 _stock_retrieve = base.retrieve_rows

@@ -10,9 +10,9 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import clone, is_classifier
 
-from influsub_al.checks import Labels
 from influsub_al.errors import InputError
 from influsub_al.estimators import costs
+from influsub_al.estimators.objectives import Objective
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part, blend_stand_in, own_stand_in, residuals
@@ -21,8 +21,8 @@ from influsub_al.influence.batch import BLOCK
 from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.greedy import Array, Fit, Greedy, greedy_picks
 from influsub_al.influence.sampling import priority_sample, smallest
-from influsub_al.objectives import Objective
-from influsub_al.pool import Positions, Rows, indexable, take_rows
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Positions, Rows, indexable, take_rows
 
 GROWTH = 0.15  # of the subsample, between refits
 SCREENED = 5000  # rows that each round looks at for candidates

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import HalvingGridSearchCV
 
-from influsub_al.checks import check_count, check_labels, check_random_state
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.pool import Positions, Rows, count_rows, take_rows
-from influsub_al.subset import select_subset
+from influsub_al.rows.checks import check_count, check_labels, check_random_state
+from influsub_al.rows.containers import Positions, Rows, count_rows, take_rows
+from influsub_al.subset.choosing import select_subset
 
 FEWEST_SCORING_ROWS = 1_000
 

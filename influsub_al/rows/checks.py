@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from influsub_al.errors import InputError
-from influsub_al.pool import Rows, count_rows, indexable, is_dask
+from influsub_al.rows.containers import Rows, count_rows, indexable, is_dask
 
 Labels: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None

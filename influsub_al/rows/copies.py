@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from influsub_al.pool import Rows, chunks
+from influsub_al.rows.containers import Rows, chunks
 
 Fingerprints: TypeAlias = NDArray[np.uint64]
 

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from threadpoolctl import threadpool_limits
 
-from influsub_al import checks
-from influsub_al.checks import Seed
 from influsub_al.errors import InputError
+from influsub_al.estimators.objectives import Objective, check_objective
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.first_order import first_order_subset
-from influsub_al.objectives import Objective, check_objective
-from influsub_al.pool import Positions, Rows, count_rows, is_dask, take_rows
-from influsub_al.second_order import second_order_subset
+from influsub_al.rows import checks
+from influsub_al.rows.checks import Seed
+from influsub_al.rows.containers import Positions, Rows, count_rows, is_dask, take_rows
+from influsub_al.subset.first_order import first_order_subset
+from influsub_al.subset.second_order import second_order_subset
 
 Progress = Callable[[int, int], None]
 

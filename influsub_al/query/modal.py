@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from influsub_al.checks import Seed, check_labels
-from influsub_al.copies import fingerprints, first_copies
 from influsub_al.errors import InputError
 from influsub_al.estimators.committee import as_one_estimator
+from influsub_al.estimators.objectives import Objective
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.modal_repair import repair_modal
-from influsub_al.objectives import Objective
-from influsub_al.pool import Positions, Rows, stack_rows, take_rows
-from influsub_al.selection import choose_batch, is_trained
+from influsub_al.query.modal_repair import repair_modal
+from influsub_al.query.selection import choose_batch, is_trained
+from influsub_al.rows.checks import Seed, check_labels
+from influsub_al.rows.containers import Positions, Rows, stack_rows, take_rows
+from influsub_al.rows.copies import fingerprints, first_copies
 
 repair_modal()
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from influsub_al.checks import Labels
 from influsub_al.errors import InputError
 from influsub_al.estimators import costs
 from influsub_al.estimators.linear_regression import least_squares_model, least_squares_plan
+from influsub_al.estimators.objectives import Objective
 from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part, blend_stand_in, classless_sites, cold_kernel, own_stand_in
@@ -20,9 +20,9 @@ from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import BlendKernel, Indices
 from influsub_al.influence.least_squares import LeastSquaresPlan
 from influsub_al.influence.sampling import priority_sample
-from influsub_al.objectives import Objective
-from influsub_al.pool import Rows, count_rows, stack_rows, take_rows
-from influsub_al.shortlist import Shortlist
+from influsub_al.query.shortlist import Shortlist
+from influsub_al.rows.checks import Labels
+from influsub_al.rows.containers import Rows, count_rows, stack_rows, take_rows
 
 CANDIDATES_PER_PICK = 10
 MIN_CANDIDATES, MAX_CANDIDATES = 200, 700

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from influsub_al.copies import Fingerprints, fingerprints, first_copies
 from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.sampling import smallest
-from influsub_al.pool import Positions, Rows, count_rows, stack_rows, summarise, take_rows
+from influsub_al.rows.containers import Positions, Rows, count_rows, stack_rows, summarise, take_rows
+from influsub_al.rows.copies import Fingerprints, fingerprints, first_copies
 
 BLOCK_ROWS = 1_000_000
 _FINGERPRINTED_AT_ONCE = 20_000

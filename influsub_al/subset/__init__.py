@@ -1,0 +1,1 @@
+"""Data that is labelled already: subsets, exact influence, model selection and wrong labels."""
