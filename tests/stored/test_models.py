@@ -17,5 +17,6 @@ def test_a_stored_model_predicts_as_it_did(path):
         pytest.importorskip("transformers", reason="needs the images extra")
     case = json.loads(path.with_name("predictions.json").read_text())[path.stem]
     predictions = joblib.load(path).predict_with_confidence(case["inputs"])
-    for predicted, expected in zip(predictions, case["predictions"], strict=True):
-        assert list(predicted) == pytest.approx(expected, abs=1e-3)
+    for (label, confidence), expected in zip(predictions, case["predictions"], strict=True):
+        assert label == (pytest.approx(expected[0], abs=1e-3) if isinstance(label, float) else expected[0])
+        assert confidence == pytest.approx(expected[1], abs=1e-3)

@@ -13,7 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from influsub_al import select_subset, subset
+from influsub_al import select_subset
+from influsub_al.subset import choosing
 
 X, CLASSES = make_classification(400, 6, n_informative=4, n_classes=3, random_state=0)
 NUMBERS = np.exp(X[:, 0] / 3)
@@ -111,7 +112,7 @@ def test_progress(capsys, monkeypatch):
     select_subset(Ridge(), X, NUMBERS, 20, progress=lambda *call: calls.append(call))
     assert calls == sorted(calls)
     assert calls[-1] == (20, 20)
-    monkeypatch.setattr(subset, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(choosing, "QUIET_SECONDS", 0)
     select_subset(Ridge(), X, NUMBERS, 20)
     assert "20 of 20 rows" in capsys.readouterr().err
 
