@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import expit, softmax
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
@@ -15,9 +16,9 @@ from sklearn.svm import SVC, NuSVC
 
 from influsub_al.estimators.smooth import GENERALISED
 from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
-from influsub_al.influence.contest import Contest, contest_of, smallest_gaps
+from influsub_al.influence.contest import Contest, contest_of, pair_column, smallest_gaps
 from influsub_al.rows.checks import Labels
-from influsub_al.rows.containers import Rows, chunks
+from influsub_al.rows.containers import Rows, chunks, take_rows
 
 LOGITS_PER_MARGIN = 3.0  # a margin of 1, as in an SVM, reads as 95% sure
 PROBABILITY_FLOOR = 0.01  # votes and neighbours give exact zeros
@@ -108,6 +109,35 @@ class Outputs:
         if _reads_probabilities(model):  # one probability per label
             columns = columns - np.log(np.maximum(1 + 2 * PROBABILITY_FLOOR - np.exp(columns), 1e-9))
         return [np.stack([np.zeros_like(columns[j]), columns[j]]).T for j in self.live], None
+
+
+def probabilities(estimator: Estimator, X: Rows) -> NDArray[np.float64]:
+    """Any fitted classifier's probabilities: (rows, classes) in the order of its `classes_`.
+
+    With several labels a row they are (rows, labels), each the chance that the label applies.
+    """
+    parts = unwrap(estimator)
+    model, features = parts.model, parts.transform(X)
+    if hasattr(model, "predict_proba"):
+        chances = model.predict_proba(features)
+    elif isinstance(model, SVC | NuSVC) and len(model.classes_) > 2:
+        [votes], pairwise = _one_vs_one_logits(model, features)
+        winners, classes = votes.argmax(axis=1)[:, None], np.arange(len(model.classes_))
+        behind = np.take_along_axis(pairwise, pair_column(winners, classes, len(classes)), axis=1)
+        chances = softmax(np.where(winners == classes, 0, -np.abs(behind)), axis=1)
+    else:
+        logits = class_scores(model, features)
+        if isinstance(logits, list):
+            chances = [softmax(part, axis=1) for part in logits]
+        elif logits.ndim == 1:
+            chances = expit(np.column_stack([-logits, logits]))
+        else:
+            has_several_labels = np.ndim(model.predict(take_rows(features, slice(1)))) == 2
+            chances = expit(logits) if has_several_labels else softmax(logits, axis=1)
+    if isinstance(chances, list):  # one table for each label, with one column if that label never varied
+        tables = zip(chances, model.classes_, strict=True)
+        chances = np.column_stack([table[:, classes == 1].sum(axis=1) for table, classes in tables])
+    return np.asarray(chances, dtype=np.float64)
 
 
 def class_scores(model: Estimator, features: Rows) -> Any:

@@ -52,6 +52,12 @@ def pair_overlap(a: Contest, b: Contest) -> NDArray[np.int8]:
     return np.asarray(signs[a.first] - signs[a.second])
 
 
+def pair_column(a: NDArray[np.intp], b: NDArray[np.intp], n_classes: int) -> NDArray[np.intp]:
+    """Where two classes meet among one-vs-one columns, which run (0, 1), (0, 2) ... (1, 2) ..."""
+    low, high = np.minimum(a, b), np.maximum(a, b)
+    return np.asarray(low * n_classes - low * (low + 1) // 2 + high - low - 1)
+
+
 def contest_of(
     logits: Sequence[NDArray[Any]], truth: NDArray[np.intp] | None, pairwise: NDArray[Any] | None = None
 ) -> Contest:
@@ -74,8 +80,7 @@ def contest_of(
         if pairwise is None:
             gap = scores[rows, first] - scores[rows, second]
         else:
-            low, high = np.minimum(first, second), np.maximum(first, second)
-            gap = np.abs(pairwise[rows, low * scores.shape[1] - low * (low + 1) // 2 + high - low - 1])
+            gap = np.abs(pairwise[rows, pair_column(first, second, scores.shape[1])])
         contests.append(Contest(first + offset, second + offset, gap, first_won))
         margins.append(np.where(first_won == 0, -gap, gap))
         offset += scores.shape[1]

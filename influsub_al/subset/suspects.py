@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection._search import BaseSearchCV
 
 from influsub_al.errors import InputError
 from influsub_al.estimators.linear_input import as_matrix, fit_steps, is_fitted
+from influsub_al.estimators.outputs import probabilities
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, check_smooth, smooth_model
 from influsub_al.estimators.unwrap import Estimator, fit_transformers, seeded_copy, unwrap
 from influsub_al.influence.hessian import Features, Hessian, parameter_gradient
@@ -126,17 +126,11 @@ def _cross_validated_losses(estimator: Estimator, X: Rows, y: Labels) -> Floats:
 def _losses(model: Estimator, X: Rows, y: Labels) -> Floats:
     if not is_classifier(model):
         return np.asarray(((np.reshape(model.predict(X), y.shape) - y) ** 2).reshape(len(y), -1).sum(axis=1))
-    if hasattr(model, "predict_proba"):
-        chances = model.predict_proba(X)
-    elif y.ndim > 1:
-        chances = expit(model.decision_function(X))
-    else:
-        scores = model.decision_function(X)
-        chances = softmax(scores if scores.ndim > 1 else np.column_stack([0 * scores, scores]), axis=1)
+    if y.ndim > 1 and not np.isin(y, (0, 1)).all():  # several outputs, each with classes of its own
+        return np.asarray(sum(map(_log_losses, model.predict_proba(X), model.classes_, y.T)))
+    chances = probabilities(model, X)
     if y.ndim == 1:
         return _log_losses(chances, model.classes_, y)
-    if isinstance(chances, list):  # one matrix for each label
-        return np.asarray(sum(map(_log_losses, chances, model.classes_, y.T)))
     return np.asarray(-np.log(np.where(y, chances, 1 - chances).clip(LEAST_PROBABILITY)).sum(axis=1))
 
 
