@@ -18,7 +18,7 @@ from demo.annotator import annotate
 from demo.comparison import compare
 from demo.datasets import Dataset
 from demo.projects import create_project, labelling_link, row_keys
-from demo.studio import EMAIL, LOCAL_BACKENDS, Studio, free_port
+from influsub_al.local.studio import EMAIL, LOCAL_BACKENDS, Studio, free_port
 from influsub_al.errors import InputError
 from influsub_al.label_studio.backend import Backend, Listening
 from influsub_al.label_studio.options import Options
