@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
 from influsub_al.errors import InputError
-from influsub_al.tables.numbers import Numbers, read_numbers
+from influsub_al.tables.file_numbers import Numbers, read_numbers
 from influsub_al.tables.table import Parsed, check_shape, find_column
 
 DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4})([ T]\d.{0,30})?")

@@ -2,8 +2,6 @@
 
 import gzip
 import io
-import shutil
-import tempfile
 import zlib
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -14,6 +12,7 @@ from influsub_al.tables.columns import typed_frame
 from influsub_al.tables.delimited import parse_delimited
 from influsub_al.tables.records import parse_json_lines, parse_parquet
 from influsub_al.tables.table import MAX_BYTES, Parsed, Table, check_bytes
+from influsub_al.tables.writing import check_destination, replace_file
 
 FORMATS = {
     ".csv": "CSV",
@@ -71,16 +70,6 @@ def _suffix(path: Path) -> str:
     return (Path(path.stem) if _is_gzipped(path) else path).suffix.lower()
 
 
-def check_destination(destination: Path, source: Path) -> None:
-    """Refuse, before any long work, a path that cannot take a result made from `source`."""
-    if destination.exists() and source.exists() and destination.samefile(source):
-        raise InputError(f"{destination} is the input file. Name another file to write.")
-    if destination.exists() and not destination.is_file():
-        raise InputError(f"{destination} is not a plain file. Name a file to write.")
-    if not destination.parent.is_dir():
-        raise InputError(f"Cannot write {destination}: there is no folder {destination.parent}.")
-
-
 def check_rows_destination(destination: Path, source: Path) -> None:
     check_destination(destination, source)
     have, wanted = FORMATS.get(_suffix(source), "CSV"), FORMATS.get(_suffix(destination))
@@ -97,17 +86,3 @@ def write_rows(table: Table, positions: Iterable[int], path: str | PathLike[str]
     check_rows_destination(path, table.path)
     data = table.excerpt([int(position) for position in positions])
     replace_file(path, gzip.compress(data, mtime=0) if _is_gzipped(path) else data)
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    """Write beside the file and rename, so that a failure leaves what was there."""
-    target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".influsub-") as folder:
-            draft = Path(folder) / target.name
-            draft.write_bytes(data)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}") from error

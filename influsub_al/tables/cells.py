@@ -1,0 +1,70 @@
+"""Cells of any type as text and as vectors, however the table reached us."""
+
+import json
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+# These stand for a missing value among numbers and dates. Among words they are words.
+GAPS = r"(?i)^(n/?a|n\.a\.|na[nt]|null|none|nil|missing|unknown|\\n|<na>|[-+]?inf(inity)?|[-–—?.]+|#[a-z/0]+[!?]|#n/a)$"
+
+
+def spell(cell: Any) -> str | None:
+    """One spelling for a value, whichever type carried it: 3, 3.0 and "3" are all "3"."""
+    if isinstance(cell, np.ndarray | np.generic) and cell.dtype.kind not in "mM":
+        cell = cell.tolist()
+    if isinstance(cell, list | tuple | dict | bool):
+        cell = json.dumps(cell, ensure_ascii=False, default=spell, skipkeys=True)
+    elif pd.isna(cell) is True:
+        return None
+    elif isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+        cell = int(cell)
+    return str(cell).encode(errors="replace").decode()  # JSON can hold half of a character
+
+
+def as_texts(column: pd.Series) -> pa.ChunkedArray:
+    """Trimmed text, with null for an empty cell."""
+    if not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype) or column.dtype.kind not in "OU":
+        column = pd.Series([spell(cell) for cell in column.tolist()], dtype=object)
+    texts = pa.chunked_array(pa.table({"": pa.array(column, from_pandas=True)})[0]).cast(pa.large_string())
+    texts = pc.utf8_trim_whitespace(texts)
+    is_empty = pc.equal(texts, "")
+    return pc.if_else(is_empty, None, texts) if pc.any(is_empty).as_py() else texts
+
+
+def tidy(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without the differences that nobody meant: of accents' encodings, spaces, and TRUE against True."""
+    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        cells = [
+            cell and unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in texts.to_pylist()
+        ]
+        texts = pa.chunked_array([cells], pa.large_string())
+    is_flag = pc.is_in(texts, pa.array(["TRUE", "True", "FALSE", "False"]))
+    return pc.if_else(is_flag, pc.utf8_lower(texts), texts) if pc.any(is_flag).as_py() else texts
+
+
+def matches(texts: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
+
+
+def is_filled(texts: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Where a cell of a column of numbers or dates claims to hold one."""
+    return np.asarray(texts.is_valid()) & ~matches(texts, GAPS)
+
+
+def as_vector(cell: Any) -> NDArray[np.float32] | None:
+    """A flat, finite, non-empty list of numbers, or its JSON text, as an array. None for anything else."""
+    try:
+        vector = np.asarray(json.loads(cell) if isinstance(cell, str) and cell[:1] == "[" else cell)
+    except (ValueError, RecursionError):
+        return None
+    if vector.ndim != 1 or not vector.size or vector.dtype.kind not in "iuf":
+        return None
+    with np.errstate(over="ignore"):
+        vector = vector.astype(np.float32, copy=False)
+    return vector if np.isfinite(vector).all() else None

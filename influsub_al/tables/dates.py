@@ -1,0 +1,45 @@
+"""Dates as people spell them: 2024-01-31, 31/01/24, 1/31/2024 2:30 PM, 31 Jan 2024."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+ISO = r"^\d{4}[-/.]\d\d?[-/.]\d\d?([ T]\d.{0,30})?$"
+SPELLED = (
+    r"^(?:[A-Za-z]{3,9},? )??(\d\d?|[A-Za-z]{3,9})[-/. ]+(\d\d?|[A-Za-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{4}|\d\d)"
+    r"(?:,?[ T](\d\d?)(:\d\d[\d:.]*) ?([AaPp][Mm])?(.{0,6}))?$"
+)
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+FIRST_YEAR = 1969  # of those written with two digits, as in POSIX
+
+
+def iso_days(column: pd.Series) -> NDArray[np.float64]:
+    """Days since 1970, with NaN for whatever is not a date."""
+    dates = pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True)
+    days = (dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1).as_unit("s")
+    return np.asarray(days.to_numpy(dtype=float, na_value=np.nan))
+
+
+def spelled_days(texts: pa.ChunkedArray, *, day_first: bool) -> NDArray[np.float64]:
+    distinct = texts.unique()
+    is_iso = pc.match_substring_regex(distinct, ISO)
+    others = [cell and _as_iso(cell, day_first) for cell in pc.if_else(is_iso, None, distinct).to_pylist()]
+    iso = pc.if_else(is_iso, distinct, pa.array(others, distinct.type))
+    return iso_days(iso.to_pandas())[np.asarray(pc.index_in(texts, distinct))]  # type: ignore[no-any-return]
+
+
+def _as_iso(cell: str, day_first: bool) -> str | None:
+    if not (match := re.match(SPELLED, " ".join(cell.split()), re.ASCII)):
+        return None
+    first, second, year, hour, minutes, half, zone = match.groups("")
+    day, month = (first, second) if second.isalpha() or (day_first and first.isdigit()) else (second, first)
+    month = next((str(at) for at, name in enumerate(MONTHS, 1) if name.startswith(month.lower())), month)
+    if len(year) == 2:
+        year = str(FIRST_YEAR + (int(year) - FIRST_YEAR) % 100)
+    if half:
+        hour = str(int(hour) % 12 + 12 * (half.lower() == "pm"))
+    return f"{year}-{month:0>2}-{day:0>2}" + (hour and f"T{hour:0>2}{minutes}{zone}")
