@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from benchmarks.labelled_sets import load
 from influsub_al.label_studio.bounds import LEVEL, certified_threshold, default_sample_size
-from influsub_al.learners import default_model
+from influsub_al.models import default_model
 from influsub_al.query.selection import choose_batch
 
 SETS = [
@@ -34,7 +34,7 @@ AUDITS = 50
 
 def frozen_models(X, y, budgets, rng, *, at_random=False):
     """At each budget: the model's confidence on the unlabelled rows, and where it is wrong."""
-    template = model = default_model("class", X)
+    template = model = default_model("choice", X)
     labelled = np.zeros(len(y), dtype=bool)
     for budget in budgets:
         while labelled.sum() < budget:

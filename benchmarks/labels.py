@@ -10,7 +10,7 @@ from benchmarks import held_out
 from benchmarks.comparison import batch_size_for, parser_for, show_savings
 from benchmarks.labelled_sets import IMAGES, NUMBERS, TABLES, TEXTS, load, logistic_for
 from benchmarks.peers import PEERS
-from influsub_al.learners import default_model
+from influsub_al.models import default_model
 from influsub_al.simulation.loop import replay
 from influsub_al.simulation.strategies import influence
 
@@ -42,7 +42,7 @@ def main():
         model = OTHER_MODELS.get(args.model, logistic_for(name))
         options = {"batch_size": batch_size_for(y), "seeds": args.seeds, "max_pool": 4000, "n_jobs": -1}
         curves = replay(model, X, y, peers, **options)
-        ours = default_model("class", X) if args.model == "default" else model
+        ours = default_model("choice", X) if args.model == "default" else model
         scores = curves.scores | replay(ours, X, y, {"influence": influence}, **options).scores
         results.append(replace(curves, scores=scores))
         show_savings(name, results[-1])

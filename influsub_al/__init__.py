@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from influsub_al.features.featurizer import Featurizer
+    from influsub_al.labelling.labeller import Labeller
+    from influsub_al.models import KernelClassifier, KernelRegressor
     from influsub_al.query.modal import influence_query
     from influsub_al.simulation import simulate
     from influsub_al.subset.choosing import select_subset
@@ -13,7 +16,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
+    "Featurizer",
     "InfluenceHalvingSearchCV",
+    "KernelClassifier",
+    "KernelRegressor",
+    "Labeller",
     "influence_query",
     "influence_scores",
     "select_subset",
@@ -23,7 +30,11 @@ __all__ = [
 
 # Loaded on first use: the command line imports this package, and scikit-learn takes a second.
 _MODULES = {
+    "Featurizer": "features.featurizer",
     "InfluenceHalvingSearchCV": "subset.halving",
+    "KernelClassifier": "models",
+    "KernelRegressor": "models",
+    "Labeller": "labelling.labeller",
     "influence_query": "query.modal",
     "influence_scores": "subset.scores",
     "select_subset": "subset.choosing",

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics.pairwise import euclidean_distances
 
-from influsub_al.features.assembly import Features
+from influsub_al.features.matrix import Features
 
 NEAR = 0.2  # of the typical squared distance: for sentence embeddings, a cosine of about 0.85
 

@@ -6,8 +6,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_circles, make_classification
 
-from influsub_al import kernel_head
-from influsub_al.learners import default_model, linear_model
+from influsub_al.models import default_model, heads, linear_model
 
 
 @pytest.mark.parametrize("contain", [np.asarray, sp.csr_matrix])
@@ -15,15 +14,15 @@ from influsub_al.learners import default_model, linear_model
 def test_it_learns_what_a_line_cannot_at_any_scale(contain, scale):
     X, y = make_circles(600, noise=0.08, factor=0.4, random_state=0)
     X = contain((X * scale).astype("f4"))
-    assert default_model("class", X).fit(X[:60], y[:60].astype(str)).score(X[60:], y[60:].astype(str)) > 0.95
-    assert linear_model("class", X).fit(X[:60], y[:60]).score(X[60:], y[60:]) < 0.7
+    assert default_model("choice", X).fit(X[:60], y[:60].astype(str)).score(X[60:], y[60:].astype(str)) > 0.95
+    assert linear_model("choice", X).fit(X[:60], y[:60]).score(X[60:], y[60:]) < 0.7
 
 
 def test_few_labels_go_further_than_with_a_linear_model():
     X, y = load_digits(return_X_y=True)
     draws = [np.random.default_rng(seed).choice(len(y), 60, replace=False) for seed in range(5)]
     kernel, linear = (
-        np.mean([clone(make("class", X)).fit(X[rows], y[rows]).score(X, y) for rows in draws])
+        np.mean([clone(make("choice", X)).fit(X[rows], y[rows]).score(X, y) for rows in draws])
         for make in (default_model, linear_model)
     )
     assert kernel > linear + 0.015
@@ -33,29 +32,29 @@ def test_noisy_labels_are_not_followed_one_by_one(monkeypatch):
     X, y = make_classification(3000, 4, n_redundant=0, n_clusters_per_class=1, flip_y=0.5, random_state=0)
 
     def accuracy():
-        return default_model("class", X).fit(X[:300], y[:300]).score(X[300:], y[300:])
+        return default_model("choice", X).fit(X[:300], y[:300]).score(X[300:], y[300:])
 
     adapted = accuracy()
-    monkeypatch.setattr(kernel_head, "CLASS_PENALTIES", kernel_head.CLASS_PENALTIES[:1])
+    monkeypatch.setattr(heads, "CLASS_PENALTIES", heads.CLASS_PENALTIES[:1])
     assert adapted > accuracy() + 0.01
 
 
 def test_unlabelled_rows_help(monkeypatch):
     X, y = load_digits(return_X_y=True)
-    model = default_model("class", X)
+    model = default_model("choice", X)
     draws = [np.random.default_rng(seed).choice(len(y), 60, replace=False) for seed in range(5)]
 
     def accuracy():
         return np.mean([clone(model).fit(X[rows], y[rows]).score(X, y) for rows in draws])
 
     self_trained = accuracy()
-    monkeypatch.setattr(kernel_head, "SELF_TRAINING_LABELS", 0)
+    monkeypatch.setattr(heads, "SELF_TRAINING_LABELS", 0)
     assert self_trained > accuracy() + 0.01
 
 
 def test_probabilities_are_calibrated_and_survive_pickling():
     X, y = make_classification(3000, 8, n_informative=5, n_classes=3, flip_y=0.1, random_state=0)
-    model = default_model("class", X).fit(X[:300], y[:300])
+    model = default_model("choice", X).fit(X[:300], y[:300])
     chances = pickle.loads(pickle.dumps(model)).predict_proba(X[300:])
     np.testing.assert_array_equal(chances.argmax(axis=1), model.predict(X[300:]))
     assert chances.max(axis=1).mean() == pytest.approx(model.score(X[300:], y[300:]), abs=0.06)
@@ -64,14 +63,14 @@ def test_probabilities_are_calibrated_and_survive_pickling():
 def test_several_labels_with_one_never_seen():
     X = np.random.default_rng(0).normal(size=(500, 3))
     y = np.c_[X[:, :2] > 0, np.zeros(500)].astype(int)
-    model = default_model("classes", X).fit(X[:150], y[:150])
+    model = default_model("choices", X).fit(X[:150], y[:150])
     assert model.score(X[150:], y[150:]) > 0.85
     np.testing.assert_array_equal(model.predict_proba(X) > 0.5, model.predict(X))
 
 
 @pytest.mark.parametrize("centres", [60, 3000])
 def test_numbers_with_all_rows_as_centres_or_some(centres, monkeypatch):
-    monkeypatch.setattr(kernel_head, "MAX_CENTRES", centres)
+    monkeypatch.setattr(heads, "MAX_CENTRES", centres)
     X = np.random.default_rng(0).normal(size=(900, 2))
     y = 1e6 + 1e3 * (np.sin(2 * X[:, 0]) + X[:, 1])
     model = default_model("number", X).fit(X[:400], y[:400])
@@ -82,8 +81,8 @@ def test_numbers_with_all_rows_as_centres_or_some(centres, monkeypatch):
 def test_leave_one_out_equals_refits():
     rng = np.random.default_rng(0)
     rows, targets = rng.normal(size=(12, 3)), rng.normal(size=(12, 2))
-    gram = kernel_head._kernel(rows, rows)
-    for row, predicted in enumerate(kernel_head._leave_one_out(gram, targets, (0.3,))[1]):
+    gram = heads._kernel(rows, rows)
+    for row, predicted in enumerate(heads._leave_one_out(gram, targets, (0.3,))[1]):
         rest = np.delete(np.arange(12), row)
         refit = gram[row, rest] @ np.linalg.solve(gram[np.ix_(rest, rest)] + 0.3 * np.eye(11), targets[rest])
         np.testing.assert_allclose(predicted, refit)
@@ -91,4 +90,4 @@ def test_leave_one_out_equals_refits():
 
 def test_constant_features_give_the_commonest_class():
     X = np.ones((30, 60))
-    assert set(default_model("class", X).fit(X[:5], list("aabab")).predict(X)) == {"a"}
+    assert set(default_model("choice", X).fit(X[:5], list("aabab")).predict(X)) == {"a"}

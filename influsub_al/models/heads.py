@@ -1,7 +1,5 @@
 """Kernel ridge heads that take their geometry from the unlabelled pool."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,76 +12,26 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from influsub_al.influence.hessian import row_blocks
 from influsub_al.influence.kernels import matern
+from influsub_al.models.pool_geometry import GUESSED_ROWS, Floats, PoolGeometry, column_variances
 from influsub_al.rows.containers import Rows
-
-Floats = NDArray[np.floating]
 
 # Saved models predict with these two, so changing either needs a migration.
 WIDTH = 2.0  # of the Matérn kernel, squared, in units of the pool's variance
 LINEAR_SHARE = 0.15
 
 RELEVANCE = 3.0  # how far a column that tracks the labels is stretched
-NEIGHBOURS = 10
 SMOOTHING = 0.25  # how far a labelled row moves towards its neighbours
 SMOOTHING_FADE = 1000  # labels at which the smoothing has halved
-EMPHASIS = 0.22  # the power of its variance by which each principal direction is stretched
-EMPHASISED_WIDTHS = range(50, 1500)  # with few columns, the weak directions are not noise
 CLASS_PENALTIES = (0.05, 0.15, 0.5)
 SELF_TRAINING_LABELS = 1200  # beyond these it adds more time than accuracy
-GUESSED_ROWS, GUESSED_CENTRES = 1200, 200
+GUESSED_CENTRES = 200
 GUESSES_WORTH = 140  # labels, all together
-GUESS_SMOOTHING = 0.5
 GUESS_SHARPNESS, GUESS_SHARPNESS_GROWTH = 7.0, 0.7  # scores lie closer together the more classes there are
 NUMBER_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 PENALTY_HANDICAP = 0.017  # picked rows are the hard ones, so they look noisier than the pool is
 MAX_CENTRES = 3000
 TUNING_ROWS = 600
-POOL_ROWS = 12_000
 _SCALE_ROWS = 500
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class PoolGeometry:
-    """What the unlabelled rows tell. Sparse rows get no centre, as that would fill them."""
-
-    sample: Rows
-    centre: Floats | None
-    emphasis: Floats | None
-
-    @classmethod
-    def of(cls, pool: Rows) -> Self:
-        sample = pool[np.random.default_rng(0).permutation(pool.shape[0])[:POOL_ROWS]].astype(np.float32)
-        if sp.issparse(sample):
-            return cls(sample[: 4 * _SCALE_ROWS], None, None)
-        centre, emphasis = sample.mean(axis=0), None
-        if sample.shape[1] in EMPHASISED_WIDTHS:
-            centred = sample - centre
-            variances, axes = np.linalg.eigh(centred.T @ centred)
-            emphasis = (axes * (variances + 0.3 * variances.mean() + 1e-12) ** EMPHASIS) @ axes.T
-        return cls(sample, centre, emphasis)
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self  # nothing writes to it, so clones of a model can share it
-
-    @cached_property
-    def neighbourhoods(self) -> Rows:
-        """The sample's first rows, each moved towards its neighbours."""
-        return self.smoothed(self.sample[:GUESSED_ROWS], GUESS_SMOOTHING)
-
-    def smoothed(self, X: Rows, share: float) -> Rows:
-        """Rows moved this share of the way to the mean of their nearest pool rows."""
-        if sp.issparse(X):
-            return X
-        count, half_norms = min(NEIGHBOURS, len(self.sample) // 50 + 1), row_norms(self.sample, True) / 2
-        means = []
-        for rows in row_blocks(len(X), len(self.sample)):
-            nearest = np.argpartition(half_norms - X[rows] @ self.sample.T, count - 1, axis=1)[:, :count]
-            means.append(self.sample[nearest].mean(axis=1))
-        return X + share * (np.vstack(means) - X)
-
-    def turn(self, X: Rows) -> Rows:
-        X = X if self.centre is None else X - self.centre
-        return X if self.emphasis is None else X @ self.emphasis
 
 
 class _KernelHead(BaseEstimator):  # type: ignore[misc]
@@ -201,12 +149,6 @@ def _kernel(a: Rows, b: Rows) -> Floats:
     kernel += dots
     kernel += 1
     return kernel
-
-
-def column_variances(X: Rows) -> Floats:
-    if not sp.issparse(X):
-        return np.asarray(X.var(axis=0))
-    return np.asarray(np.maximum(X.power(2).mean(axis=0) - np.square(X.mean(axis=0)), 0)).ravel()
 
 
 def _relevance(X: Rows, centred_targets: Floats) -> NDArray[np.float32]:

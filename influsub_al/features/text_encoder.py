@@ -1,14 +1,13 @@
-"""Text as vectors: a pretrained sentence encoder, or TF-IDF."""
+"""Texts as vectors, by a pretrained sentence encoder."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import FeatureUnion
 
 from influsub_al.errors import InputError, needs_extra
 
@@ -18,21 +17,31 @@ MODELS = {
     "english": "Xenova/all-MiniLM-L6-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
+# The lengths that the makers state. Their tokenizers' own files allow 512, which the models never saw.
+TOKEN_LIMITS = {
+    MODELS["english"]: 256,
+    "sentence-transformers/all-MiniLM-L6-v2": 256,
+    MODELS["multilingual"]: 128,
+}
 ENCODER_CHARACTERS = 2_000
-TFIDF_CHARACTERS = 20_000
-UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 
 
-class SentenceEncoder:
-    """A fastembed model, loaded at first use. It pickles as its name."""
+@dataclass(frozen=True)
+class TextEncoder:
+    """A fastembed model, loaded at first use. Equal encoders give equal vectors."""
 
-    def __init__(self, name: str, *, half_the_cores: bool = False) -> None:
-        self.name, self.half_the_cores = MODELS.get(name, name), half_the_cores
+    name: str
+    tokens: int | None = None  # None leaves the limit to the model's tokenizer
 
-    def load(self) -> None:
-        _load(self.name, self.half_the_cores)
+    @classmethod
+    def named(cls, name: str) -> Self:
+        name = MODELS.get(name, name)
+        return cls(name, TOKEN_LIMITS.get(name))
 
-    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def load(self, *, half_the_cores: bool = False) -> None:
+        _load(self, half_the_cores)
+
+    def encode(self, texts: Sequence[str], *, half_the_cores: bool = False) -> NDArray[np.float32]:
         """One unit vector per text, from its first ENCODER_CHARACTERS characters."""
         # A batch is padded to its longest text, so like lengths go together.
         order = np.argsort([len(text) for text in texts], kind="stable")
@@ -40,20 +49,19 @@ class SentenceEncoder:
         clipped = [
             texts[position][:ENCODER_CHARACTERS].encode(errors="replace").decode() for position in order
         ]
-        vectors = np.array(
-            list(_load(self.name, self.half_the_cores).embed(clipped, batch_size=16)), dtype=np.float32
-        )
+        vectors = np.array(list(_load(self, half_the_cores).embed(clipped, batch_size=16)), dtype=np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors[np.argsort(order)]
 
 
 @cache
-def _load(name: str, half_the_cores: bool) -> Any:
+def _load(encoder: TextEncoder, half_the_cores: bool) -> Any:
     with needs_extra("text"):
         from fastembed import TextEmbedding
         from fastembed.common.model_description import ModelSource, PoolingType
         from huggingface_hub.constants import HF_HUB_CACHE
 
+    name = encoder.name
     known = {model["model"].lower() for model in TextEmbedding.list_supported_models()}
     if name.lower() not in known:
         if name != MODELS["english"]:
@@ -71,28 +79,11 @@ def _load(name: str, half_the_cores: bool) -> Any:
         )
     threads = max(cpu_count() // 2, 1) if half_the_cores else None
     try:
-        return TextEmbedding(name, HF_HUB_CACHE, threads)  # its own cache would be in the temporary folder
+        model = TextEmbedding(name, HF_HUB_CACHE, threads)  # its own cache would be in the temporary folder
     except (OSError, ValueError) as error:
         raise InputError(
             f"The text encoder {name} could not be downloaded ({error}). {TFIDF} needs no download."
         ) from error
-
-
-def tfidf() -> FeatureUnion:
-    """Words and word pairs, beside pieces of words, which survive inflection and typing errors."""
-    shared = {"preprocessor": _clip_and_lower, "sublinear_tf": True, "dtype": np.float32}
-    # Where a script has no spaces, each character counts as a word. So do signs and emoji.
-    word = rf"[^\W{UNSPACED_SCRIPTS}]+|\S"
-    return FeatureUnion(
-        [
-            ("words", TfidfVectorizer(token_pattern=word, ngram_range=(1, 2), max_features=10_000, **shared)),
-            (
-                "pieces",
-                TfidfVectorizer(analyzer="char_wb", ngram_range=(4, 4), max_features=10_000, **shared),
-            ),
-        ]
-    )
-
-
-def _clip_and_lower(text: str) -> str:
-    return text[:TFIDF_CHARACTERS].lower()
+    if encoder.tokens:
+        model.model.tokenizer.enable_truncation(max_length=encoder.tokens)
+    return model

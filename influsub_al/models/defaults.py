@@ -6,16 +6,19 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.kernel_head import KernelClassifier, KernelRegressor, PoolGeometry, column_variances
+from influsub_al.models.heads import KernelClassifier, KernelRegressor
+from influsub_al.models.pool_geometry import PoolGeometry, column_variances
 from influsub_al.rows.containers import Rows
-from influsub_al.rows.targets import Target
 
-Task: TypeAlias = Target | Literal["classes"]  # "classes" is several labels a row
+Task: TypeAlias = Literal["choice", "choices", "number"]  # "choices" is several labels a row
 
 
 def default_model(task: Task, pool: Rows) -> Estimator:
     """For few labels: an unfitted kernel head that also learns from the unlabelled `pool`."""
-    geometry = PoolGeometry.of(pool)
+    return head_for(task, PoolGeometry.of(pool))
+
+
+def head_for(task: Task, geometry: PoolGeometry) -> Estimator:
     return KernelRegressor(geometry) if task == "number" else KernelClassifier(geometry)
 
 
@@ -27,4 +30,4 @@ def linear_model(task: Task, pool: Rows) -> Estimator:
     model = LogisticRegression(max_iter=300, tol=1e-3)
     # scikit-learn 1.10 deprecates C in favour of alpha.
     model.set_params(**{"alpha": spread / 30} if hasattr(model, "alpha") else {"C": 30 / spread})
-    return OneVsRestClassifier(model) if task == "classes" else model
+    return OneVsRestClassifier(model) if task == "choices" else model

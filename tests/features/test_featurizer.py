@@ -3,13 +3,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from influsub_al.features.assembly import Assembler
+from influsub_al.features.columns import infer_kinds
+from influsub_al.features.text import ENCODER_CHARACTERS, MODELS, SentenceEncoder
 from scipy import sparse
 
 from influsub_al.errors import InputError
 from influsub_al.features import featurize
-from influsub_al.features.assembly import Assembler
-from influsub_al.features.columns import infer_kinds
-from influsub_al.features.text import ENCODER_CHARACTERS, MODELS, SentenceEncoder
 
 
 def dense(features):

@@ -1,0 +1,80 @@
+"""The blocks of all columns as one feature matrix. Everything here is fitted without labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from influsub_al.features.blocks import Levels, Scale, Vectors
+from influsub_al.features.encoding import Values
+from influsub_al.features.layout import Column
+from influsub_al.features.words import Terms
+from influsub_al.models.pool_geometry import column_variances
+from influsub_al.rows.containers import take_rows
+
+Features: TypeAlias = "NDArray[np.float32] | sparse.csr_matrix"
+Block: TypeAlias = Scale | Levels | Terms | Vectors
+
+FIT_ROWS = 50_000
+DENSE_WIDTH = 500
+DENSE_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Assembly:
+    blocks: Sequence[Block]
+    weights: Sequence[float]
+    dense: bool
+
+    @classmethod
+    def fit(cls, columns: Sequence[Column], values: Values) -> tuple[Self, Features]:
+        """Each text, each vector and the rest of the table get the same variance, so none drowns another."""
+        groups = _fit_blocks(columns, values)
+        grouped = [[block.transform(values[block.column]) for block in group] for group in groups]
+        weights = [_weight(parts) if len(groups) > 1 else 1.0 for parts in grouped]
+        parts = [part for group in grouped for part in group]
+        width, stored = sum(part.shape[1] for part in parts), sum(part.size for part in parts)
+        assembly = cls(
+            [block for group in groups for block in group],
+            [weight for weight, group in zip(weights, groups, strict=True) for _ in group],
+            dense=bool(width <= DENSE_WIDTH or stored >= DENSE_SHARE * width * parts[0].shape[0]),
+        )
+        return assembly, assembly._join(parts)
+
+    def transform(self, values: Values) -> Features:
+        return self._join([block.transform(values[block.column]) for block in self.blocks])
+
+    def _join(self, parts: list[Any]) -> Features:
+        for part, weight in zip(parts, self.weights, strict=True):
+            part *= weight
+        if not self.dense:
+            return sparse.hstack([sparse.csr_matrix(part) for part in parts], format="csr", dtype=np.float32)
+        dense = [part.toarray() if sparse.issparse(part) else part for part in parts]
+        return np.ascontiguousarray(dense[0] if len(dense) == 1 else np.hstack(dense))
+
+
+def _fit_blocks(columns: Sequence[Column], values: Values) -> list[list[Block]]:
+    count = len(values[columns[0].name])
+    sample = np.random.default_rng(0).permutation(count)[:FIT_ROWS]
+    numbers: list[Block] = []
+    categories: list[Block] = []
+    others: list[list[Block]] = []
+    for column in columns:
+        name, some = column.name, take_rows(values[column.name], sample)
+        if column.encoder or column.kind == "vector":
+            others.append([Vectors.fit(name, values[name])])
+        elif column.kind == "text":
+            others.append([Terms.fit(name, "words", some), Terms.fit(name, "pieces", some)])
+        elif column.kind == "category":
+            categories.append(Levels.fit(name, some))
+        else:
+            numbers.append(Scale.fit(name, some))
+    return [group for group in (numbers + categories, *others) if group]
+
+
+def _weight(parts: list[Any]) -> float:
+    variance = sum(float(column_variances(part).sum()) for part in parts if part.shape[1])
+    return float(variance**-0.5) if variance > 1e-6 else 1.0
