@@ -16,6 +16,7 @@ from influsub_al.rows.containers import Rows
 UNEQUAL_UNITS = 20  # columns further apart than this were never put on one scale
 WHITENING_FLOOR = 0.3  # of the mean variance; directions far below it are mostly noise
 MAX_WHITENED = 256
+FURTHEST = 1e9  # in typical units; the squares of a row must sum within single precision
 _UNIT_SAMPLE = 256
 
 
@@ -87,18 +88,16 @@ def _comparable_dense(features: Any, typical: Indices, always: bool) -> Any:
 
 
 def on_one_scale(features: Any, typical: Indices, always: bool) -> Any:
-    """Centred on the median, and rescaled if `always` or if the columns' units are far apart."""
+    """Centred on the median and near 1. Columns share a unit, unless `always` or theirs are far apart."""
     features = features.astype(np.result_type(features, np.float32), copy=False)
     if not np.isfinite(features).all():
         frame = pd.DataFrame(np.where(np.isfinite(features), features, np.nan))
         features = frame.fillna(frame.median()).fillna(0).to_numpy()
     sample = np.sort(features[typical[:_UNIT_SAMPLE]].T)
     middle = sample[:, sample.shape[1] // 2]
-    features = (features - middle).astype(np.float32, copy=False)
-    units = _units(np.abs(sample - middle[:, None]), features)
-    if always or _are_unequal(units):
-        features /= np.where(units > 0, units, 1).astype(np.float32)
-    return features
+    features = features - middle
+    features /= _divisors(_units(np.abs(sample - middle[:, None]), features), always)
+    return features.clip(-FURTHEST, FURTHEST, out=features).astype(np.float32, copy=False)
 
 
 def with_short_tails(centred: Any, typical: Indices) -> Any:
@@ -135,12 +134,14 @@ def _comparable_sparse(features: Any, always: bool) -> Any:
     filled = count == features.shape[0]  # such a column can be centred for free
     values -= np.where(filled, mean, 0)[columns]
     units = np.sqrt(np.bincount(columns, values**2, 1) / np.maximum(count, 1))
-    if always or _are_unequal(units):
-        values /= np.where(units > 0, units, 1)[columns]
+    values = (values / _divisors(units, always)[columns]).clip(-FURTHEST, FURTHEST)
     shape = features.shape[0], max(len(used), 1)
     return sp.csr_matrix((values.astype(np.float32), columns, features.indptr.copy()), shape)
 
 
-def _are_unequal(units: Any) -> bool:
+def _divisors(units: Any, always: bool) -> Any:
     varied = units[units > 0]
-    return bool(len(varied) and varied.max() > UNEQUAL_UNITS * np.quantile(varied, 0.1, method="lower"))
+    if not len(varied):
+        return np.ones_like(units)
+    is_unequal = varied.max() > UNEQUAL_UNITS * np.quantile(varied, 0.1, method="lower")
+    return np.where(units > 0, units, 1) if always or is_unequal else np.full_like(units, varied.max())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,9 +11,10 @@ from influsub_al.estimators.geometry import decorrelated, on_one_scale, with_sho
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part
 from influsub_al.estimators.unwrap import Estimator
+from influsub_al.influence.blocks import Roles
 from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import Indices, TrendKernel
-from influsub_al.influence.least_squares import LeastSquaresPlan, Process
+from influsub_al.influence.least_squares import LeastSquaresProblem, Process
 from influsub_al.influence.losses import SquaredError
 from influsub_al.rows.checks import Labels
 from influsub_al.rows.containers import stack_rows
@@ -40,16 +42,9 @@ def least_squares_model(model: Estimator, y: Labels | None) -> SmoothModel | Non
     return None
 
 
-def least_squares_plan(
-    smooth: SmoothModel,
-    parts: Sequence[Part],
-    typical: Indices,
-    known: Indices,
-    candidates: Indices,
-    targets: Indices,
-    weights: Array,
-    size: int,
-) -> LeastSquaresPlan:
+def least_squares_problem(
+    smooth: SmoothModel, parts: Sequence[Part], roles: Roles, *, typical: Indices, size: int
+) -> LeastSquaresProblem:
     stacked = stack_rows([part.features for part in parts])
     features = np.asarray(stacked.toarray() if sp.issparse(stacked) else stacked, np.float64)
     predicted = smooth.outputs(features)
@@ -65,11 +60,10 @@ def least_squares_plan(
         design, penalty = features, penalty[:-1]
     units = np.sqrt(np.square(design).mean(axis=0))
     units[units == 0] = 1
-    candidates = candidates[: size + CANDIDATE_CELLS // len(units)]
+    candidates = roles.candidates[: size + CANDIDATE_CELLS // len(units)]
+    roles = replace(roles, candidates=candidates, weights=roles.weights / roles.weights.sum())
     penalty = np.maximum(penalty / units**2, LEAST_PENALTY)
-    return LeastSquaresPlan(
-        design / units, penalty, predicted, truth, known, candidates, targets, weights / weights.sum()
-    )
+    return LeastSquaresProblem(design / units, penalty, predicted, truth, roles)
 
 
 def _kernel(features: Array, predicted: Array, coefficients: Array, typical: Indices) -> TrendKernel:

@@ -14,6 +14,7 @@ from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, NuSVC
 
+from influsub_al.estimators.linear_input import is_fitted
 from influsub_al.estimators.smooth import GENERALISED
 from influsub_al.estimators.unwrap import Estimator, innermost, unwrap
 from influsub_al.influence.contest import Contest, contest_of, pair_column, smallest_gaps
@@ -109,6 +110,12 @@ class Outputs:
         if _reads_probabilities(model):  # one probability per label
             columns = columns - np.log(np.maximum(1 + 2 * PROBABILITY_FLOOR - np.exp(columns), 1e-9))
         return [np.stack([np.zeros_like(columns[j]), columns[j]]).T for j in self.live], None
+
+
+def is_trained(estimator: Estimator, y: Labels | None) -> bool:
+    """A fit on one class fails yet can leave an estimator that looks fitted, so ask the labels too."""
+    has_one_label = y is not None and (y == y[0]).all()
+    return not has_one_label and is_fitted(getattr(estimator, "leading_member", unwrap(estimator).model))
 
 
 def probabilities(estimator: Estimator, X: Rows) -> NDArray[np.float64]:

@@ -6,6 +6,7 @@
 """
 
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from influsub_al.errors import InputError
 from influsub_al.influence import losses
-from influsub_al.influence.hessian import Features, Hessian, linear_outputs
+from influsub_al.influence.hessian import Hessian, Matrix, linear_outputs, parameter_gradient, row_blocks
 from influsub_al.influence.losses import Floats, Loss
 
 RIDGES = (linear.Ridge, linear.RidgeCV, linear.RidgeClassifier, linear.RidgeClassifierCV)
@@ -50,8 +51,9 @@ class SmoothModel:
     classes: pd.Index | None  # None in regression
     class_weights: Floats | None  # (classes, 1), or (classes, outputs) where they differ by output
     n_predictions: int  # the outputs that users see: all but Huber's scale
+    sample_weight: Floats | None  # of the training rows
 
-    def outputs(self, features: Features) -> Floats:
+    def outputs(self, features: Matrix) -> Floats:
         return linear_outputs(features, self.parameters)
 
     def targets(self, y: Any) -> Floats:
@@ -61,17 +63,50 @@ class SmoothModel:
         signs: Floats = 2 * np.eye(len(self.classes)) - 1
         return np.take(signs[-self.n_predictions :], self.class_positions(y), axis=1).T
 
-    def weights(self, targets: Floats) -> Floats:
-        """Each row's weight in the fit, to multiply arrays of (rows, outputs)."""
+    def class_weights_of(self, targets: Floats) -> Floats:
+        """Each row's class weight, to multiply arrays of (rows, outputs)."""
         if self.class_weights is None:
             return np.ones((len(targets), 1))
         is_binary = targets.shape[1] == 1
         classes = (targets[:, 0] > 0).astype(int) if is_binary else targets.argmax(axis=1)
         return np.asarray(self.class_weights[classes])
 
-    def hessian(self, features: Features, targets: Floats) -> Hessian:
+    def training_weights(self, targets: Floats) -> Floats:
+        """Each training row's whole weight in the fit, shaped like `class_weights_of`."""
+        weights = self.class_weights_of(targets)
+        return weights if self.sample_weight is None else weights * self.sample_weight[:, None]
+
+    def hessian(self, features: Matrix, targets: Floats) -> Hessian:
         curvature = self.loss.curvature(self.outputs(features), targets)
-        return Hessian(features, curvature.weighted(self.weights(targets)), self.penalty)
+        return Hessian(features, curvature.weighted(self.training_weights(targets)), self.penalty)
+
+    def total_loss(self, features: Matrix, targets: Floats) -> float:
+        """What the fit minimised. Class weights that differ by output count by their mean."""
+        weights, free = self.training_weights(targets).mean(axis=1), np.isfinite(self.penalty)
+        data = self.loss.value(self.outputs(features), targets) @ weights
+        return float(data + self.penalty[free] @ self.parameters[free] ** 2 / 2)
+
+    def slope(self, features: Matrix, targets: Floats) -> tuple[Floats, Floats]:
+        """For each fitted parameter, the squared gradient of `total_loss`, and a size to compare it with.
+
+        At a minimum the rows' gradients cancel. On rows that the model was not fitted to, they add up like a
+        random walk, whose expected square is the second array.
+        """
+        outputs = self.outputs(features)
+        gradients = self.loss.gradient(outputs, targets) * self.training_weights(targets)
+        rounding = np.finfo(features.dtype).eps ** (2 / 3) * outputs
+        squares = gradients**2 + rounding**2  # or an exact fit's noise would pass for a slope
+        free = np.isfinite(self.penalty)
+        pulls = parameter_gradient(features, gradients.astype(features.dtype))[free]
+        shrinkage = self.penalty[free] * self.parameters[free]
+        if sparse.issparse(features):
+            walk = parameter_gradient(features.power(2, np.float64), squares)
+        else:
+            blocks = row_blocks(*features.shape)
+            walk = sum(
+                parameter_gradient(np.square(features[b], dtype=np.float64), squares[b]) for b in blocks
+            )
+        return (pulls + shrinkage) ** 2, np.maximum(walk[free] + shrinkage**2, np.finfo(np.float64).tiny)
 
     def class_positions(self, y: Any) -> NDArray[np.intp]:
         assert self.classes is not None
@@ -100,7 +135,7 @@ class SmoothModel:
         return targets
 
 
-def smooth_model(estimator: Any, y_train: Any) -> SmoothModel:
+def smooth_model(estimator: Any, y_train: Any, sample_weight: Floats | None = None) -> SmoothModel:
     """Describe a linear `estimator` (a Pipeline's last step) that was fitted to the labels `y_train`."""
     check_smooth(estimator)
     check_is_fitted(estimator)
@@ -108,10 +143,11 @@ def smooth_model(estimator: Any, y_train: Any) -> SmoothModel:
     coefficients = np.atleast_2d(coefficients).T.astype(np.float64)
     n_predictions = coefficients.shape[1]
     parameters = np.vstack([coefficients, np.broadcast_to(estimator.intercept_, n_predictions)])
-    loss, strength = _loss_and_penalty(estimator, n_predictions, len(y_train))
+    total_weight = len(y_train) if sample_weight is None else float(sample_weight.sum())
+    loss, strength = _loss_and_penalty(estimator, n_predictions, total_weight)
     penalty = np.zeros_like(parameters)
     penalty[:-1] = strength
-    share = penalty * parameters / len(y_train) * isinstance(estimator, GENERALISED)
+    share = penalty * parameters / total_weight * isinstance(estimator, GENERALISED)
     if not estimator.fit_intercept:
         penalty[-1] = np.inf
     elif _uses_liblinear(estimator):  # its intercept is the coefficient of a constant feature
@@ -123,9 +159,8 @@ def smooth_model(estimator: Any, y_train: Any) -> SmoothModel:
         penalty = np.column_stack([penalty, np.append(no_coefficients + np.inf, 0)])
         share = np.zeros_like(parameters)
     classes = pd.Index(estimator.classes_) if is_classifier(estimator) else None
-    return SmoothModel(
-        loss, parameters, penalty, share, classes, _class_weights(estimator, y_train), n_predictions
-    )
+    class_weights = _class_weights(estimator, y_train, sample_weight)
+    return SmoothModel(loss, parameters, penalty, share, classes, class_weights, n_predictions, sample_weight)
 
 
 def check_smooth(estimator: Any) -> None:
@@ -163,7 +198,7 @@ def _uses_liblinear(estimator: Any) -> bool:
     return isinstance(estimator, LinearSVC) or getattr(estimator, "solver", None) == "liblinear"
 
 
-def _loss_and_penalty(estimator: Any, n_outputs: int, n_rows: int) -> tuple[Loss, Any]:
+def _loss_and_penalty(estimator: Any, n_outputs: int, total_weight: float) -> tuple[Loss, Any]:
     if isinstance(estimator, linear.LinearRegression):
         return losses.SquaredError(), 0.0
     if isinstance(estimator, RIDGES):
@@ -174,7 +209,7 @@ def _loss_and_penalty(estimator: Any, n_outputs: int, n_rows: int) -> tuple[Loss
         power = getattr(estimator, "power", 1 if isinstance(estimator, linear.PoissonRegressor) else 2)
         link = getattr(estimator, "link", "log")
         log_link = link == "log" or (link == "auto" and power > 0)
-        return losses.Tweedie(power, log_link), 2 * n_rows * estimator.alpha
+        return losses.Tweedie(power, log_link), 2 * total_weight * estimator.alpha
     strength = 0.0 if getattr(estimator, "penalty", "l2") is None else _classifier_penalty(estimator)
     if isinstance(estimator, LinearSVC):
         return losses.SquaredHinge(), strength
@@ -194,10 +229,15 @@ def _chosen(estimator: Any, name: str) -> Any:
     return getattr(estimator, f"{name}_") if hasattr(estimator, f"{name}_") else getattr(estimator, name)
 
 
-def _class_weights(estimator: Any, y_train: Any) -> Floats | None:
+def _class_weights(estimator: Any, y_train: Any, sample_weight: Floats | None) -> Floats | None:
     if getattr(estimator, "class_weight", None) is None:
         return None
-    weights = compute_class_weight(estimator.class_weight, classes=estimator.classes_, y=np.ravel(y_train))
+    # From scikit-learn 1.7, "balanced" counts weights instead of rows, except in the ridge classifiers.
+    counts_weights = "sample_weight" in signature(compute_class_weight).parameters
+    counted = {"sample_weight": sample_weight} if counts_weights and not isinstance(estimator, RIDGES) else {}
+    weights = compute_class_weight(
+        estimator.class_weight, classes=estimator.classes_, y=np.ravel(y_train), **counted
+    )
     if _uses_liblinear(estimator) and len(weights) > 2:
         return np.asarray(1 + np.diag(weights - 1))  # it weighs a class only in that class's own problem
     return np.asarray(weights[:, None], dtype=np.float64)

@@ -62,6 +62,19 @@ def innermost(estimator: Estimator) -> Unwrapped:
     return Unwrapped(outer.steps + inner.steps, inner.model)
 
 
+def picks_columns(estimator: Estimator) -> bool:
+    """Whether it has transformers, which may take some columns by name and leave the rest."""
+    return bool(innermost(estimator).steps)
+
+
+def weight_keyword(estimator: Estimator) -> str:
+    """The argument of `fit` that reaches the final model as its `sample_weight`."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{weight_keyword(last)}"
+    return weight_keyword(estimator.estimator) if isinstance(estimator, BaseSearchCV) else "sample_weight"
+
+
 def fit_transformers(estimator: Estimator, X: Rows, y: Any) -> tuple[Unwrapped, Rows]:
     """Copies of a Pipeline's steps fitted to all rows, with an unfitted last one, and what that would see."""
     parts = unwrap(estimator)

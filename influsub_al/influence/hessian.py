@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from influsub_al.errors import InputError
 from influsub_al.influence.losses import Curvature, Floats
 
-Features = Any  # an ndarray or a CSR matrix
+Matrix = Any  # an ndarray or a CSR matrix
 
 # Past both of these, products with the Hessian cost less than the matrix itself.
 MAX_DIRECT_PARAMETERS = 300
@@ -30,7 +30,7 @@ def row_blocks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def linear_outputs(features: Features, parameters: Floats) -> Floats:
+def linear_outputs(features: Matrix, parameters: Floats) -> Floats:
     """(rows, outputs). Single-precision features are multiplied as they are, not copied."""
     precision = np.float32 if features.dtype == np.float32 else np.float64
     coefficients = parameters[:-1].astype(precision)
@@ -39,7 +39,7 @@ def linear_outputs(features: Features, parameters: Floats) -> Floats:
     return np.asarray(np.add(products, parameters[-1], order="F"))
 
 
-def parameter_gradient(features: Features, output_gradients: Floats) -> Floats:
+def parameter_gradient(features: Matrix, output_gradients: Floats) -> Floats:
     """The gradient in the parameters of a sum over rows, from its gradient in their outputs."""
     return np.vstack([(output_gradients.T @ features).T, output_gradients.sum(axis=0)])
 
@@ -51,7 +51,7 @@ class Hessian:
     Solves centre and scale the parameters first, so that the features' units and offsets cost no precision.
     """
 
-    features: Features
+    features: Matrix
     curvature: Curvature
     penalty: Floats
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from influsub_al.influence.batch import Chosen
+from influsub_al.influence.blocks import Chosen, Roles
 from influsub_al.influence.covariance import whiten
 from influsub_al.influence.greedy import Array, greedy_picks
 from influsub_al.influence.kernels import Indices, TrendKernel
@@ -31,50 +31,47 @@ class Process:
 
 
 @dataclass(frozen=True)
-class LeastSquaresPlan:
+class LeastSquaresProblem:
     design: Array  # (sites, parameters)
     penalty: Array
     predicted: Array  # (sites, outputs)
     truth: Process
-    known: Indices
-    candidates: Indices
-    targets: Indices
-    weights: Array  # they sum to one
+    roles: Roles  # its weights sum to one
 
-    def choose(self, size: int, random_rows: Indices) -> Chosen:
-        rows = np.concatenate([random_rows, self.candidates])
-        size = min(size, len(self.candidates))
-        greedy = LeastSquaresGreedy(self, rows, len(random_rows) + size)
-        for row in range(len(random_rows)):
+    def choose(self, size: int, random_sites: Indices) -> Chosen:
+        rows = np.concatenate([random_sites, self.roles.candidates])
+        size = min(size, len(self.roles.candidates))
+        greedy = LeastSquaresGreedy(self, rows, len(random_sites) + size)
+        for row in range(len(random_sites)):
             greedy.add(row)
         picks = greedy_picks(greedy.gains, greedy.add, size)
         return Chosen.of(replace(picks, drops=np.maximum(picks.drops, 0)), rows)
 
 
 class LeastSquaresGreedy:
-    def __init__(self, plan: LeastSquaresPlan, rows: Indices, capacity: int) -> None:
-        self._truth, self._rows, self._design = plan.truth, rows, plan.design[rows]
-        known, targets = plan.design[plan.known], plan.design[plan.targets]
-        self._inverse = np.linalg.inv(known.T @ known + np.diag(plan.penalty))
-        basis = _orthonormal(targets, plan.weights)
+    def __init__(self, problem: LeastSquaresProblem, rows: Indices, capacity: int) -> None:
+        self._truth, self._rows, self._design = problem.truth, rows, problem.design[rows]
+        known, targets = problem.design[problem.roles.known], problem.design[problem.roles.targets]
+        self._inverse = np.linalg.inv(known.T @ known + np.diag(problem.penalty))
+        basis = _orthonormal(targets, problem.roles.weights)
         self._steps = self._design @ self._inverse @ (targets.T @ basis)
         self._damping = 1 + _row_products(self._design @ self._inverse, self._design)
 
-        labelled, mean = plan.truth.labelled, plan.truth.labels.mean(axis=0)
-        sites, at = np.unique(np.concatenate([rows, plan.targets]), return_inverse=True)
-        columns = np.hstack([plan.truth.kernel(labelled, sites), plan.truth.labels - mean])
+        labelled, mean = problem.truth.labelled, problem.truth.labels.mean(axis=0)
+        sites, at = np.unique(np.concatenate([rows, problem.roles.targets]), return_inverse=True)
+        columns = np.hstack([problem.truth.kernel(labelled, sites), problem.truth.labels - mean])
         explained, surprise = np.hsplit(
-            whiten(plan.truth.covariance(labelled, labelled), columns), [len(sites)]
+            whiten(problem.truth.covariance(labelled, labelled), columns), [len(sites)]
         )
         self._unit = float(np.square(surprise).mean()) or 1.0
-        errors = (explained.T @ surprise + mean - plan.predicted[sites]) / (self._unit * len(mean)) ** 0.5
+        errors = (explained.T @ surprise + mean - problem.predicted[sites]) / (self._unit * len(mean)) ** 0.5
         own, of_targets = np.split(at, [len(rows)])
         self._explained, self._residuals = explained[:, own], errors[own]
 
         # Covariances of r, with e and with itself; then the same as second moments, with the means added.
-        self._covariance = plan.truth.kernel.times(rows, plan.targets, basis)
+        self._covariance = problem.truth.kernel.times(rows, problem.roles.targets, basis)
         self._covariance -= self._explained.T @ (explained[:, of_targets] @ basis)
-        self._variance = plan.truth.variance[rows] - np.square(self._explained).sum(axis=0)
+        self._variance = problem.truth.variance[rows] - np.square(self._explained).sum(axis=0)
         self._alignment = self._covariance + self._residuals @ (errors[of_targets].T @ basis)
         self._squares = self._variance + np.square(self._residuals).sum(axis=1)
         self._learnt, self._moved, self._shared = np.empty((3, capacity, len(rows)))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from influsub_al.influence.hessian import Features, Hessian, row_blocks
+from influsub_al.influence.hessian import Hessian, Matrix, row_blocks
 from influsub_al.influence.losses import Curvature, Floats
 
 # Up to these the Hessian is inverted. Beyond, that would cost more than cross-validation.
@@ -92,13 +92,13 @@ def _separate_moves(hessian: Hessian, weights: Floats, gradients: Floats) -> Flo
     return reach * gradients / support
 
 
-def _centred(hessian: Hessian, weights: Floats) -> Features:
+def _centred(hessian: Hessian, weights: Floats) -> Matrix:
     features = hessian.features.toarray() if sparse.issparse(hessian.features) else hessian.features
     shared = np.abs(weights).sum(axis=1).astype(features.dtype)
     return features if hessian.penalty[-1].any() else features - shared @ features / shared.sum()
 
 
-def _diagonal_moves(features: Features, weights: Floats, penalty: Floats, gradients: Floats) -> Floats:
+def _diagonal_moves(features: Matrix, weights: Floats, penalty: Floats, gradients: Floats) -> Floats:
     """Treat the Hessian as diagonal, which is close for decorrelated features and for sparse ones."""
     squares = features.power(2) if sparse.issparse(features) else np.square(features)
     weights = np.abs(weights)
@@ -120,7 +120,7 @@ def _diagonal_moves(features: Features, weights: Floats, penalty: Floats, gradie
     return np.asarray(reach / (1 + reach * (shared - weights)) * gradients)
 
 
-def _summed_over_copies(features: Features, weights: Floats) -> Floats:
+def _summed_over_copies(features: Matrix, weights: Floats) -> Floats:
     fingerprints = features @ np.random.default_rng(0).normal(size=features.shape[1])
     groups = np.unique(fingerprints, return_inverse=True)[1]
     return np.array([np.bincount(groups, column) for column in weights.T], dtype=np.float64).T[groups]

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 from influsub_al.errors import InputError
 from influsub_al.estimators.committee import as_one_estimator
 from influsub_al.estimators.objectives import Objective
+from influsub_al.estimators.outputs import is_trained
 from influsub_al.estimators.unwrap import Estimator
+from influsub_al.query.arguments import Query
 from influsub_al.query.modal_repair import repair_modal
-from influsub_al.query.selection import choose_batch, is_trained
+from influsub_al.query.selection import batch_for
 from influsub_al.rows.checks import Seed, check_labels
 from influsub_al.rows.containers import Positions, Rows, stack_rows, take_rows
 from influsub_al.rows.copies import fingerprints, first_copies
@@ -41,28 +43,28 @@ def influence_query(
         n_instances: The batch size. The rows are chosen jointly.
         X_val: Rows of the population that the model should serve. By default that is the pool.
         y_val: Their labels, if known.
-        epsilon: The chance that each pick is a uniformly random row.
+        epsilon: The chance that each pick is a random row.
         objective: "loss", "balanced", or a function of (outputs, labels) that gives the gradient of
             your own measure in the outputs. By default the loss, with the estimator's class weights.
         kernel: "blend" takes influence in a smooth stand-in for the model, which suits any estimator.
             "model" uses a linear model's own Hessian.
-        random_state: A seed or numpy generator.
+        random_state: A seed or numpy generator. One seed serves a whole loop: the draws differ by round.
 
     Returns:
         Positions in `X` in pick order, and each pick's expected drop in mean validation loss, which is
         NaN for the random picks.
     """
-    batch = choose_batch(
+    query = Query.checked(
         *_model_and_data(learner),
         X,
         n_instances,
         X_val=X_val,
         y_val=y_val,
-        epsilon=epsilon,
         objective=objective,
         kernel=kernel,
-        random_state=random_state,
     )
+    # No estimate rests on these random picks, so no label is spent on a second copy of a row.
+    batch = batch_for(query, epsilon, random_state, repeats=False)
     return batch.positions, batch.drops
 
 

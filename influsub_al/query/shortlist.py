@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from influsub_al.influence.contest import curvature_at
+from influsub_al.influence.kernels import Indices
 from influsub_al.influence.sampling import smallest
 from influsub_al.rows.containers import Positions, Rows, count_rows, stack_rows, summarise, take_rows
 from influsub_al.rows.copies import Fingerprints, fingerprints, first_copies
@@ -22,17 +23,20 @@ _FINGERPRINTED_AT_ONCE = 20_000
 
 @dataclass(frozen=True)
 class Shortlist:
-    """Rows in pool order. The four rankings index into them, best first."""
+    """Rows in pool order. They are the first sites, and the four rankings list them, best first."""
 
     positions: Positions
     rows: Rows
     prints: Fingerprints
     gaps: NDArray[np.floating]
     draws: NDArray[np.floating]  # (rows, 2), uniform: one for sampling targets, one for the random order
-    contested: Positions  # distinct rows by gap
-    targets: Positions  # distinct rows, drawn in proportion to curvature
-    shuffled: Positions  # distinct rows at random
-    sample: Positions  # rows at random, copies and all
+    contested: Indices  # distinct rows by gap
+    targets: Indices  # distinct rows, drawn in proportion to curvature
+    shuffled: Indices  # distinct rows at random
+    sample: Indices  # rows at random, copies and all
+
+    def without_copies(self, ranking: Indices, barred: Fingerprints) -> Indices:
+        return ranking[~np.isin(self.prints[ranking], barred)]
 
 
 @dataclass(frozen=True)
@@ -70,18 +74,17 @@ class Scan:
 
     def _keep(self, positions: Positions, rows: Rows, gaps: NDArray[Any], draws: NDArray[Any]) -> Shortlist:
         prints = _LazyPrints(rows)
-        sample = smallest(draws[:, 1], self.n_sample)
-        rankings = (
+        rankings = {
             # Votes and neighbours tie often; break ties at random, not by position.
-            prints.best_distinct(gaps + 1e-9 * draws[:, 0], self.n_contested, self.labelled),
-            prints.best_distinct(draws[:, 0] / curvature_at(gaps), self.n_targets),
-            prints.best_distinct(draws[:, 1], self.n_shuffled),
-            sample,
-        )
-        kept = np.unique(np.concatenate(rankings))
-        renumbered = (np.searchsorted(kept, ranking) for ranking in rankings)
+            "contested": prints.best_distinct(gaps + 1e-9 * draws[:, 0], self.n_contested, self.labelled),
+            "targets": prints.best_distinct(draws[:, 0] / curvature_at(gaps), self.n_targets),
+            "shuffled": prints.best_distinct(draws[:, 1], self.n_shuffled),
+            "sample": smallest(draws[:, 1], self.n_sample),
+        }
+        kept = np.unique(np.concatenate(list(rankings.values())))
+        renumbered = {name: np.searchsorted(kept, ranking) for name, ranking in rankings.items()}
         return Shortlist(
-            positions[kept], take_rows(rows, kept), prints.of(kept), gaps[kept], draws[kept], *renumbered
+            positions[kept], take_rows(rows, kept), prints.of(kept), gaps[kept], draws[kept], **renumbered
         )
 
 

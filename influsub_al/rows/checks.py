@@ -15,6 +15,15 @@ from influsub_al.rows.containers import Rows, count_rows, indexable, is_dask
 Labels: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
+# Numbers often come out of a mixed table as Python objects, which scikit-learn does not take for numbers.
+_NUMBER_TYPES = {
+    "boolean": bool,
+    "integer": int,
+    "floating": float,
+    "mixed-integer-float": float,
+    "decimal": float,
+}
+
 
 def check_rows(name: str, rows: Rows) -> Rows:
     """The rows, ready to be taken by position. A Dask collection is not read."""
@@ -38,6 +47,10 @@ def check_labels(name: str, labels: Any, rows_name: str, rows: Rows) -> Labels:
         raise InputError(f"{name} must have 1 or 2 dimensions, not {array.ndim}")
     if len(array) != count_rows(rows):
         raise InputError(f"{name} has {len(array)} labels but {rows_name} has {count_rows(rows)} rows")
+    if array.dtype == object and (
+        dtype := _NUMBER_TYPES.get(pd.api.types.infer_dtype(array.ravel(), skipna=False))
+    ):
+        array = array.astype(dtype)
     unusable = ~np.isfinite(array) if array.dtype.kind == "f" else pd.isna(array)
     if unusable.any():
         raise InputError(
@@ -47,22 +60,45 @@ def check_labels(name: str, labels: Any, rows_name: str, rows: Rows) -> Labels:
     return array[:, 0] if array.shape[1:] == (1,) else array
 
 
-def check_same_columns(name: str, rows: Rows, other_name: str, other: Rows) -> None:
-    if isinstance(rows, pd.DataFrame) and isinstance(other, pd.DataFrame):
-        return  # a Pipeline may pick columns by name, and scikit-learn checks the names
-    shape, expected = getattr(rows, "shape", ())[1:], getattr(other, "shape", ())[1:]
-    if hasattr(rows, "shape") and hasattr(other, "shape") and shape != expected:
-        raise InputError(f"rows of {name} have shape {shape} but rows of {other_name} have shape {expected}")
+def check_weights(name: str, weights: Any, rows_name: str, rows: Rows) -> NDArray[np.float64]:
+    array = check_labels(name, weights, rows_name, rows)
+    if array.ndim > 1 or array.dtype.kind not in "biuf" or (array < 0).any() or not array.any():
+        raise InputError(f"{name} must hold one number for each row, none of them negative and not all zero")
+    return array.astype(np.float64)
 
 
-def check_validation(X_val: Rows, y_val: Any, X: Rows) -> tuple[Rows, Labels | None]:
+def check_columns(name: str, rows: Rows, other_name: str, other: Rows, *, by_name: bool) -> Rows:
+    """The rows, with their columns in the order of `other`'s.
+
+    `by_name` says that the estimator picks its columns by name, so two DataFrames may differ in the rest.
+    """
+    if hasattr(rows, "columns") and hasattr(other, "columns"):
+        if list(rows.columns) == list(other.columns):
+            return rows
+        unshared = set(rows.columns) ^ set(other.columns)
+        if not unshared:
+            return rows[list(other.columns)]
+        if not by_name:
+            listed = ", ".join(sorted(map(repr, unshared))[:5])
+            raise InputError(f"{name} and {other_name} must have the same columns, but only one has {listed}")
+    elif hasattr(rows, "shape") and hasattr(other, "shape") and not (is_dask(rows) or is_dask(other)):
+        shape, expected = rows.shape[1:], other.shape[1:]
+        if shape != expected:
+            raise InputError(
+                f"rows of {name} have shape {shape} but rows of {other_name} have shape {expected}"
+            )
+    return rows
+
+
+def check_validation(
+    X_val: Rows, y_val: Any, other_name: str, other: Rows, *, by_name: bool
+) -> tuple[Rows, Labels | None]:
     if X_val is None:
         if y_val is not None:
             raise InputError("y_val was given without X_val")
         return None, None
     X_val = check_rows("X_val", X_val.compute() if is_dask(X_val) else X_val)
-    if not is_dask(X):
-        check_same_columns("X_val", X_val, "X", X)
+    X_val = check_columns("X_val", X_val, other_name, other, by_name=by_name)
     return X_val, None if y_val is None else check_labels("y_val", y_val, "X_val", X_val)
 
 
@@ -73,6 +109,17 @@ def check_like_labels(name: str, labels: Labels | None, other_name: str, other: 
         raise InputError(f"{name} has shape {labels.shape} but {other_name} has shape {other.shape}")
     if isinstance(labels.flat[0], str) != isinstance(other.flat[0], str):
         raise InputError(f"{name} and {other_name} must both hold text, or both numbers")
+
+
+def check_shared_classes(name: str, labels: Labels | None, other_name: str, other: Labels) -> None:
+    if labels is None:
+        return
+    classes, others = (pd.unique(part.ravel()).tolist() for part in (labels, other))
+    if set(classes).isdisjoint(others):
+        raise InputError(
+            f"{name} and {other_name} have no class in common: the first has {classes[:3]} among "
+            f"its {len(classes)}, and the second {others[:3]} among its {len(others)}"
+        )
 
 
 def check_count(name: str, count: Any, available: int | None = None) -> int:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Rows: TypeAlias = Any
 Positions: TypeAlias = NDArray[np.intp]
+OnProgress: TypeAlias = Callable[[int, int], None]  # told (done, total)
 Summary = TypeVar("Summary")
 
 CHUNK_CELLS = 4_000_000

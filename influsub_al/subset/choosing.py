@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from influsub_al.errors import InputError
 from influsub_al.estimators.objectives import Objective, check_objective
-from influsub_al.estimators.unwrap import Estimator
+from influsub_al.estimators.unwrap import Estimator, picks_columns
 from influsub_al.rows import checks
 from influsub_al.rows.checks import Seed
-from influsub_al.rows.containers import Positions, Rows, count_rows, is_dask, take_rows
+from influsub_al.rows.containers import OnProgress, Positions, Rows, count_rows, is_dask, take_rows
 from influsub_al.subset.first_order import first_order_subset
 from influsub_al.subset.second_order import second_order_subset
-
-Progress = Callable[[int, int], None]
 
 DRAWN_VALIDATION = 5000
 QUIET_SECONDS = 5.0
@@ -36,7 +33,7 @@ def select_subset(
     objective: Objective = None,
     method: str = "second_order",
     step: int | None = None,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
     random_state: Seed = None,
 ) -> Positions:
     """The positions of `size` rows of `X`, in pick order: each prefix is a good subsample too.
@@ -62,19 +59,32 @@ def select_subset(
     epsilon, rng = checks.check_epsilon(epsilon), checks.check_random_state(random_state)
     checks.check_choice("method", method, ("second_order", "first_order"))
     check_objective(objective)
-    X_val, y_val = checks.check_validation(X_val, y_val, X)
+    X_val, y_val = checks.check_validation(X_val, y_val, "X", X, by_name=picks_columns(estimator))
     if X_val is not None and y_val is None:
         raise InputError("X_val was given without y_val")
     checks.check_like_labels("y_val", y_val, "y", y)
     if is_classifier(estimator) and (y == y[0]).all():
         raise InputError(f"y has one class only: {y[0]}")
+    if is_classifier(estimator):
+        checks.check_shared_classes("y_val", y_val, "y", y)
     progress = progress or _report_when_slow()
     if method == "second_order" and step is not None:
         raise InputError("step goes with method='first_order'; 'second_order' sizes its own steps")
     # Fits alternate with our own products, and SciPy's and numpy's thread pools would starve each other.
     with threadpool_limits(1, "blas"):
         if method == "second_order":
-            return second_order_subset(estimator, X, y, size, X_val, y_val, epsilon, objective, rng, progress)
+            return second_order_subset(
+                estimator,
+                X,
+                y,
+                size,
+                X_val=X_val,
+                y_val=y_val,
+                epsilon=epsilon,
+                objective=objective,
+                rng=rng,
+                progress=progress,
+            )
         step = checks.check_count("step", max(size // 100, 1) if step is None else step)
         if y_val is None:
             drawn = np.sort(rng.permutation(len(y))[:DRAWN_VALIDATION])
@@ -94,7 +104,7 @@ def select_subset(
         )
 
 
-def _report_when_slow() -> Progress:
+def _report_when_slow() -> OnProgress:
     due = time.monotonic() + QUIET_SECONDS
 
     def report(done: int, total: int) -> None:

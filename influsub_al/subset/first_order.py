@@ -1,7 +1,6 @@
 """The paper's ε-greedy subsampling: add the rows with the best first-order scores, refit, score again."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from influsub_al.estimators.objectives import Objective
 from influsub_al.estimators.smooth import check_smooth, smooth_model
 from influsub_al.estimators.unwrap import Estimator, unwrap
 from influsub_al.rows.checks import Labels
-from influsub_al.rows.containers import Positions, Rows
+from influsub_al.rows.containers import OnProgress, Positions, Rows
 from influsub_al.subset.scores import objective_direction, row_scores
 
 FEWEST_TO_FIT = 10
@@ -30,7 +29,7 @@ def first_order_subset(
     step: int,
     objective: Objective,
     rng: np.random.Generator,
-    progress: Callable[[int, int], None] | None = None,
+    progress: OnProgress | None = None,
 ) -> Positions:
     """Positions in pick order: a random start, then `step` rows for each refit.
 

@@ -1,7 +1,6 @@
 """Subsampling by the second-order rule: the query's greedy loop, given the candidates' true residuals."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,12 +16,12 @@ from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part, blend_stand_in, own_stand_in, residuals
 from influsub_al.estimators.unwrap import Estimator, fit_transformers, seeded_copy
-from influsub_al.influence.batch import BLOCK
+from influsub_al.influence.blocks import BLOCK
 from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.greedy import Array, Fit, Greedy, greedy_picks
 from influsub_al.influence.sampling import priority_sample, smallest
 from influsub_al.rows.checks import Labels
-from influsub_al.rows.containers import Positions, Rows, indexable, take_rows
+from influsub_al.rows.containers import OnProgress, Positions, Rows, indexable, take_rows
 
 GROWTH = 0.15  # of the subsample, between refits
 SCREENED = 5000  # rows that each round looks at for candidates
@@ -49,12 +48,13 @@ def second_order_subset(
     X: Rows,
     y: Labels,
     size: int,
+    *,
     X_val: Rows,
     y_val: Labels | None,
     epsilon: float,
     objective: Objective,
     rng: np.random.Generator,
-    progress: Callable[[int, int], None],
+    progress: OnProgress,
 ) -> Positions:
     """Without validation rows, each round draws its own from X. Pipeline steps are fitted once, to X."""
     frozen, features = fit_transformers(seeded_copy(estimator, int(rng.integers(2**31))), X, y)
@@ -84,7 +84,16 @@ def second_order_subset(
         free[new[is_random]] = False
         if not is_random.all():
             screened = rng.choice(np.flatnonzero(free), min(SCREENED, free.sum()), replace=False)
-            best = _round(outputs, data, validation, picks, screened, int((~is_random).sum()), objective, rng)
+            best = _round(
+                outputs,
+                data,
+                validation,
+                picks=picks,
+                screened=screened,
+                size=int((~is_random).sum()),
+                objective=objective,
+                rng=rng,
+            )
             new[~is_random] = best
         picks, free[new] = np.concatenate([picks, new]), False
         progress(len(picks), size)
@@ -114,6 +123,7 @@ def _round(
     outputs: Outputs,
     data: _Labelled,
     validation: _Labelled,
+    *,
     picks: Positions,
     screened: Positions,
     size: int,

@@ -14,7 +14,7 @@ from influsub_al.estimators.linear_input import as_matrix, fit_steps, is_fitted
 from influsub_al.estimators.outputs import probabilities
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, check_smooth, smooth_model
 from influsub_al.estimators.unwrap import Estimator, fit_transformers, seeded_copy, unwrap
-from influsub_al.influence.hessian import Features, Hessian, parameter_gradient
+from influsub_al.influence.hessian import Hessian, Matrix
 from influsub_al.influence.leave_one_out import leave_one_out_moves
 from influsub_al.influence.losses import Floats
 from influsub_al.rows.checks import Labels, check_labels, check_rows
@@ -61,19 +61,19 @@ def _leave_one_out_losses(estimator: Estimator, X: Rows, y: Labels) -> Floats:
             "With no penalty it fits every row exactly, and learns nothing from the gradient."
         )
     targets, outputs = model.targets(y), model.outputs(features)
-    weights = model.weights(targets)
+    weights = model.training_weights(targets)
     hessian = Hessian(features, model.loss.curvature(outputs, targets).weighted(weights), model.penalty)
     moves = leave_one_out_moves(hessian, model.loss.gradient(outputs, targets) * weights)
     outputs[:, : model.n_predictions] += moves[:, : model.n_predictions]
     return model.loss.value(outputs, targets)
 
 
-def _new_fit(estimator: Estimator, X: Rows, y: Labels) -> tuple[SmoothModel, Features]:
+def _new_fit(estimator: Estimator, X: Rows, y: Labels) -> tuple[SmoothModel, Matrix]:
     frozen, features = fit_steps(seeded_copy(estimator, 0), X, y)
     return smooth_model(frozen.model.fit(features, y), y), features
 
 
-def _existing_fit(estimator: Estimator, X: Rows, y: Labels) -> tuple[SmoothModel, Features] | None:
+def _existing_fit(estimator: Estimator, X: Rows, y: Labels) -> tuple[SmoothModel, Matrix] | None:
     """The estimator's own fit, if it is a minimum on these very rows and labels."""
     fitted = unwrap(estimator)
     if not is_fitted(fitted.model):
@@ -83,15 +83,8 @@ def _existing_fit(estimator: Estimator, X: Rows, y: Labels) -> tuple[SmoothModel
         targets = model.targets(y)
     except ValueError:  # it was fitted to other columns or classes
         return None
-    gradients = model.loss.gradient(model.outputs(features), targets) * model.weights(targets)
-    free = np.isfinite(model.penalty)
-    pulls = parameter_gradient(features, gradients.astype(features.dtype))[free]
-    rest = pulls + model.penalty[free] * model.parameters[free]
-    # On rows that it was not fitted to, the gradients add up like a random walk, not to zero.
-    sample = slice(None, None, len(y) // 1000 + 1)
-    squares = features[sample].power(2) if hasattr(features, "power") else features[sample] ** 2
-    walk = sample.step * parameter_gradient(squares, gradients[sample] ** 2)[free].sum()
-    return (model, features) if rest @ rest <= SETTLED * walk else None
+    slope, walk = model.slope(features, targets)
+    return (model, features) if slope.sum() <= SETTLED * walk.sum() else None
 
 
 def _has_bags(forest: Estimator, y: Labels) -> bool:

@@ -262,7 +262,7 @@ def test_bad_input_names_its_cause(draw):
     for sets, message in [
         ((good, (with_gap, y), good), "Row 7 of X holds NaN"),
         ((good, good, (with_gap, y)), "X_val does not suit.*NaN"),
-        ((good, (X[:, :3], y), good), "X has 3 features"),
+        ((good, (X[:, :3], y), good), "rows of X have shape"),
         ((good, (X, y + 1), good), "label 3 is not among"),
         ((good, (X, y[:-1]), good), "29 labels but X has 30 rows"),
         ((good, good, (X, None)), "needs a labelled validation set"),
@@ -273,10 +273,3 @@ def test_bad_input_names_its_cause(draw):
         scores_of(lm.Ridge(), good, good, good, objective="balanced")
     with pytest.raises(InputError, match="-1 is outside the range"):
         scores_of(lm.PoissonRegressor(), good, (X, y - 1), good)
-
-
-def test_columns_in_another_order_are_refused(draw):
-    X, y = draw("number", 30)
-    frame = pd.DataFrame(X, columns=list("abcd"))
-    with pytest.raises(InputError, match="same order"):
-        scores_of(lm.Ridge(), (frame, y), (frame[list("dcba")], y), (frame, y))

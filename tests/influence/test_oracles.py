@@ -10,10 +10,11 @@ from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import smooth_model
 from influsub_al.estimators.stand_in import Part, own_stand_in
 from influsub_al.influence import kernels
+from influsub_al.influence.blocks import Roles
 from influsub_al.influence.contest import contest_of, smallest_gaps
 from influsub_al.influence.covariance import Sites, whiten
 from influsub_al.influence.greedy import Fit, Greedy
-from influsub_al.influence.least_squares import LeastSquaresGreedy, LeastSquaresPlan, Process
+from influsub_al.influence.least_squares import LeastSquaresGreedy, LeastSquaresProblem, Process
 from influsub_al.influence.sampling import priority_sample
 from influsub_al.query.selection import choose_batch
 from influsub_al.rows.copies import fingerprints
@@ -189,9 +190,9 @@ def test_expected_least_squares_drop_equals_the_mean_over_drawn_truths(seed):
         return weights @ np.square(predicted - draws[targets]).mean(axis=1)
 
     predicted = Ridge(alpha=2).fit(X[known], mean[known]).predict(X).reshape(50, -1)
-    sets = np.array(known), candidates, targets
-    plan = LeastSquaresPlan(with_ones(X), np.array([2, 2, 2, 0]), predicted, truth, *sets, weights)
-    greedy = LeastSquaresGreedy(plan, candidates, 3)
+    roles = Roles(known=np.array(known), candidates=candidates, targets=targets, weights=weights)
+    problem = LeastSquaresProblem(with_ones(X), np.array([2, 2, 2, 0]), predicted, truth, roles)
+    greedy = LeastSquaresGreedy(problem, candidates, 3)
     for pick in (4, 0, 2):
         free = np.setdiff1d(candidates, known)
         drops = [error(known) - error([*known, row]) for row in free]
