@@ -1,0 +1,99 @@
+"""How many errors are left, and the cheapest way to the finish. These only steer: `evidence` decides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from influsub_al.influence.losses import Floats
+from influsub_al.labelling.finishing.evidence import STAKES
+from influsub_al.labelling.finishing.terms import Terms
+
+PRIOR = np.array([1.0, 0.0])  # of the slope and the shift: until shown otherwise, the model is calibrated
+PRIOR_PRECISION = np.diag([4.0, 1.0])
+EVENNESS = 1.0  # the larger, the closer the draws are to uniform
+MIXTURE_COST = 0.5  # in log evidence, of not knowing the best stake
+GROUPS = 400
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Turns the model's doubt about a label into the chance that it is wrong, by how earlier picks fared."""
+
+    parameters: Floats
+
+    @classmethod
+    def fit(cls, doubts: Sequence[float], wrong: Sequence[bool], weights: Floats) -> Self:
+        X, parameters = _design(np.array(doubts)), PRIOR
+        for _ in range(30):
+            chances = expit(X @ parameters)
+            gradient = X.T @ (weights * (chances - wrong)) + PRIOR_PRECISION @ (parameters - PRIOR)
+            hessian = (X.T * weights * chances * (1 - chances)) @ X + PRIOR_PRECISION
+            step = np.linalg.solve(hessian, gradient)
+            parameters = parameters - step / max(1.0, float(np.abs(step).max()))  # Newton can overshoot
+        return cls(np.maximum(parameters, [0.05, -np.inf]))
+
+    def __call__(self, doubts: Floats) -> Floats:
+        return np.asarray(expit(_design(doubts) @ self.parameters))
+
+
+def _design(doubts: Floats) -> Floats:
+    return np.column_stack([logit(np.clip(doubts, 1e-5, 1 - 1e-5)), np.ones(len(doubts))])
+
+
+def draw_sizes(chances: Floats, typical: float) -> Floats:
+    """Doubtful rows are drawn more often, which finds errors and steadies the test. No row is neglected."""
+    return np.asarray(np.sqrt(chances + EVENNESS * typical + 1e-9))
+
+
+@dataclass(frozen=True)
+class Route:
+    """Label the `corrections` most doubtful rows, and answer `draws` random ones."""
+
+    corrections: int
+    draws: int
+
+    @property
+    def labels(self) -> int:
+        return self.corrections + self.draws
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """The open rows, as far as the way to the finish depends on them."""
+
+    chances: Floats  # that each row's label is wrong
+    outside_largest: float
+    risk: float
+    labels: int = 0  # while the model still learns: its errors fall as labels ** -pace
+    pace: float = 0.0
+    winnings: Floats | float = 0.0  # while a check runs: its evidence, and the sum of its draws' floors
+    floors: float = 0.0
+
+    def route(self, terms: Terms) -> Route:
+        """The number of corrections that makes the total least. Each one widens the margin that is tested."""
+        rows, ranked = len(self.chances), np.sort(self.chances)[::-1]
+        starts = np.unique(np.r_[0, np.geomspace(1, rows, GROUPS).astype(int)])[:-1]
+        counts = np.diff(starts, append=rows)
+        chances = np.add.reduceat(ranked, starts) / counts
+        sizes = draw_sizes(chances, float(ranked.mean()))
+
+        def beyond(values: Floats) -> Floats:
+            return np.cumsum((values.T * counts).T[::-1], axis=0)[::-1]
+
+        learnt = (1 + starts / max(self.labels, 1))[:, None] ** -self.pace
+        remaining, errors = rows - starts, beyond(chances)
+        allowed = np.minimum((1 - terms.precision) * remaining, terms.cap(self.outside_largest)) + 0.5
+        losses = beyond((sizes * chances)[:, None] * np.log1p(-np.outer(sizes.min() / sizes, STAKES)))
+        growth = (np.outer(allowed * sizes.min(), STAKES) + learnt * losses) / beyond(sizes)[:, None]
+        # An error that is corrected now also makes every earlier draw count for more.
+        gained = self.floors * np.outer(errors[0] - errors + allowed - allowed[0], STAKES)
+        needed = np.maximum(MIXTURE_COST - np.log(self.risk) - self.winnings - gained, 0)
+        draws = (needed / np.maximum(growth, 1e-12)).min(axis=1)
+        draws = -remaining * np.expm1(-draws / remaining)  # no row is drawn twice
+        best = int(np.argmin(starts + draws))
+        if starts[best] + draws[best] > rows - 1:
+            return Route(rows, 0)
+        return Route(int(starts[best]), int(np.ceil(draws[best])))

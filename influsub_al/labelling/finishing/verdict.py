@@ -1,0 +1,118 @@
+"""What the answers so far say of one check. It is worked out afresh whenever they change."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from influsub_al.influence.losses import Floats
+from influsub_al.labelling.answers import Answers
+from influsub_al.labelling.finishing import evidence, format_1
+from influsub_al.labelling.finishing.check import Check, Mask
+from influsub_al.labelling.finishing.terms import Terms
+from influsub_al.labelling.kinds import Kind, Label, Number
+
+TIERS = (0.9, 0.75, 0.6, 0.45, 0.3)  # an audit that cannot accept all rows tries these shares of the surest
+FEWEST_MISSES = 2  # one draw stands for dozens of rows, so a single miss says little about a class
+LOST_SHARE = 0.5
+
+
+def outside_largest(kind: Kind, labels: Counter[Label]) -> float:
+    return math.inf if isinstance(kind, Number) else labels.total() - max(labels.values(), default=0)
+
+
+def count_classes(kind: Kind, labels: Counter[Label]) -> Counter[Any]:
+    classes = Counter[Any]()
+    for label, count in labels.items():
+        classes.update(dict.fromkeys(kind.names(label), count))
+    return classes
+
+
+class Verdict:
+    def __init__(
+        self, check: Check, terms: Terms, kind: Kind, answers: Answers, unchanged: Mask, taken: Mask
+    ) -> None:
+        """`unchanged` rows still hold the data that was frozen. `taken` ones belong to a later check."""
+        self.check, self.terms, self.kind, self.risk = check, terms, kind, evidence.risk_of(check.number)
+        self._human = Counter(answers.labels.values())
+        unanswered = unchanged & ~np.isin(check.keys, list(answers.all))
+        self.open = unanswered & ~taken
+        labelled = np.flatnonzero(unchanged & np.isin(check.keys, list(answers.labels))).tolist()
+        self.truth = {at: answers.labels[int(check.keys[at])] for at in labelled}
+        self.right, self.wrong = np.zeros((2, len(check.keys)), dtype=bool)
+        for at, true in self.truth.items():
+            is_wrong = terms.is_wrong(kind.error(check.guesses[at][0], true))
+            self.right[at], self.wrong[at] = not is_wrong, is_wrong
+        self.waiting = [at for at in check.drawn if unanswered[at]]
+        # People have got this far in the draws. Any before it that still wait were passed over.
+        self.reached = max((t + 1 for t, at in enumerate(check.drawn) if not unanswered[at]), default=0)
+
+    @property
+    def stands(self) -> bool:
+        """An audit has no result until its whole sample is answered."""
+        return not (self.check.is_audit and self.waiting)
+
+    @cached_property
+    def threshold(self) -> float | None:
+        """The confidence from which the frozen labels are accepted, or None."""
+        check, risk = self.check, self.risk
+        if not self.stands:
+            return None
+        if check.origin == format_1.ORIGIN:
+            return format_1.threshold(check, self.right)
+        tiers = [(0.0, risk)]
+        if check.is_audit and check.confidence.any():
+            lowest = np.quantile(check.confidence, 1 - np.array(TIERS), method="lower").tolist()
+            tiers = [(0.0, risk / 2), *((low, risk / 2 / len(TIERS)) for low in lowest)]
+        for low, share in tiers:
+            tier = check.confidence >= low
+            if evidence.is_enough(self.winnings(tier), share) and not self.endangered(tier):
+                return low
+        return None
+
+    @cached_property
+    def accepted(self) -> Mask:
+        return self.open & (self.check.confidence >= (np.inf if self.threshold is None else self.threshold))
+
+    def labels_if_accepted(self, tier: Mask | bool = True) -> Counter[Label]:
+        counts = np.bincount(self.check.codes[self.open & tier], minlength=len(self.check.distinct))
+        return self._human + Counter(dict(zip(self.check.distinct, counts.tolist(), strict=True)))
+
+    def winnings(self, tier: Mask) -> Floats:
+        """The evidence against there being too many errors among this tier's open rows."""
+        check, claimed = self.check, self.open & tier
+        too_many = 1 + self.terms.allowance(
+            int(claimed.sum()), outside_largest(self.kind, self.labels_if_accepted(tier))
+        )
+        # A draw's population would then have held those errors, less any that had left it, plus those that
+        # people have found since.
+        draws = np.arange(len(check.drawn))
+        found = np.sort(check.left[self.wrong & tier])
+        found_since = len(found) - np.searchsorted(found, draws, side="right")
+        gone_before = np.searchsorted(np.sort(check.left[claimed]), draws, side="right")
+        # A draw that nobody has shown to be right counts as wrong, whatever became of it.
+        against = (tier & ~self.right)[check.drawn]
+        errors = (too_many + found_since - gone_before).astype(float)
+        return evidence.log_winnings(np.array(check.floors), np.array(check.weights), against, errors)
+
+    def endangered(self, tier: Mask) -> list[Any]:
+        """The classes of which the draws suggest that a large part would be lost among the errors."""
+        check, hits, lost = self.check, Counter[Any](), Counter[Any]()
+        for at, floor, weight in zip(check.drawn, check.floors, check.weights, strict=True):
+            if self.wrong[at] and tier[at]:
+                hits.update(self._missed(at))
+                lost.update(dict.fromkeys(self._missed(at), weight / floor / self.reached))
+        suspects = [name for name, count in hits.items() if count >= FEWEST_MISSES]
+        if not suspects:
+            return []
+        found_since = np.flatnonzero(self.wrong & tier & (check.left > 0)).tolist()
+        lost.subtract(name for at in found_since for name in self._missed(at))
+        kept = count_classes(self.kind, self.labels_if_accepted(tier))
+        share = max(LOST_SHARE, 2 * self.terms.cap(1))
+        return [name for name in suspects if lost[name] > share * kept[name]]
+
+    def _missed(self, at: int) -> Iterable[Any]:
+        return set(self.kind.names(self.truth[at])).difference(self.kind.names(self.check.guesses[at][0]))

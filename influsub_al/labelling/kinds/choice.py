@@ -1,0 +1,45 @@
+"""One class for each row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from influsub_al.estimators.outputs import probabilities
+from influsub_al.labelling.kinds.base import NOTHING, Doubts, Guess, Kind, Label
+
+
+@dataclass(frozen=True)
+class Choice(Kind):
+    name = "choice"
+
+    def read(self, value: Any) -> Label:
+        return NOTHING if value is None and self.optional else (self._check_class(value),)
+
+    def plain(self, label: Label) -> Any:
+        return next(iter(self.names(label)), None)
+
+    def targets(self, labels: Sequence[Label]) -> NDArray[Any]:
+        """The names themselves, so that a user's `class_weight` can refer to them."""
+        return np.array(["" if label == NOTHING else self.plain(label) for label in labels])
+
+    def guess(self, estimator: Any, X: Any) -> list[Guess]:
+        chances, labels = probabilities(estimator, X), self._labels_of(estimator)
+        best = [labels[at] for at in chances.argmax(axis=1)]
+        return list(zip(best, chances.max(axis=1).tolist(), strict=True))
+
+    def assess(self, estimator: Any, X: Any, labels: Sequence[Label] | None, tolerance: float) -> Doubts:
+        # A last column of zeros stands for any class that the estimator does not know.
+        chances = np.pad(probabilities(estimator, X), [(0, 0), (0, 1)])
+        column = {label: at for at, label in enumerate(self._labels_of(estimator))}
+        given = chances.argmax(axis=1) if labels is None else [column.get(label, -1) for label in labels]
+        right = chances[np.arange(len(chances)), given]
+        chances[np.arange(len(chances)), given] = 0
+        return Doubts.of(right, chances[:, [column.get((name,), -1) for name in self.classes]])
+
+    def _labels_of(self, estimator: Any) -> list[Label]:
+        # Among names of mixed types, `targets` has made text of the numbers.
+        known: dict[Any, Label] = {str(name): (name,) for name in self.classes} | {"": NOTHING}
+        return [known.get(name, (name,)) for name in estimator.classes_.tolist()]
