@@ -14,8 +14,17 @@ from numpy.typing import NDArray
 GAPS = r"(?i)^(n/?a|n\.a\.|na[nt]|null|none|nil|missing|unknown|\\n|<na>|[-+]?inf(inity)?|[-–—?.]+|#[a-z/0]+[!?]|#n/a)$"
 
 
+SAMPLE_ROWS = 300
+
+
+def loose_name(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def spell(cell: Any) -> str | None:
     """One spelling for a value, whichever type carried it: 3, 3.0 and "3" are all "3"."""
+    if isinstance(cell, str) and cell.isascii():
+        return cell
     if isinstance(cell, np.ndarray | np.generic) and cell.dtype.kind not in "mM":
         cell = cell.tolist()
     if isinstance(cell, list | tuple | dict | bool):
@@ -31,8 +40,8 @@ def as_texts(column: pd.Series) -> pa.ChunkedArray:
     """Trimmed text, with null for an empty cell."""
     if not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype) or column.dtype.kind not in "OU":
         column = pd.Series([spell(cell) for cell in column.tolist()], dtype=object)
-    texts = pa.chunked_array(pa.table({"": pa.array(column, from_pandas=True)})[0]).cast(pa.large_string())
-    texts = pc.utf8_trim_whitespace(texts)
+    texts = pa.table({"": pa.array(column, from_pandas=True)})[0]
+    texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
     is_empty = pc.equal(texts, "")
     return pc.if_else(is_empty, None, texts) if pc.any(is_empty).as_py() else texts
 
@@ -50,6 +59,20 @@ def tidy(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def matches(texts: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
+
+
+def all_match(texts: pa.ChunkedArray, pattern: str) -> bool:
+    """Gaps aside."""
+    return bool(pc.all(pc.match_substring_regex(texts, pattern), min_count=0).as_py())
+
+
+def sample_of(column: pd.Series) -> pa.ChunkedArray:
+    """Cells from all over the column, without the gaps."""
+    for step in (len(column) // SAMPLE_ROWS + 1, 1):
+        texts = as_texts(column.iloc[::step])
+        if len(texts := texts.filter(is_filled(texts))) >= SAMPLE_ROWS // 10 or step == 1:
+            break
+    return texts
 
 
 def is_filled(texts: pa.ChunkedArray) -> NDArray[np.bool_]:

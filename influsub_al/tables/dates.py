@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from influsub_al.tables.cells import as_texts
+
 ISO = r"^\d{4}[-/.]\d\d?[-/.]\d\d?([ T]\d.{0,30})?$"
 SPELLED = (
     r"^(?:[A-Za-z]{3,9},? )??(\d\d?|[A-Za-z]{3,9})[-/. ]+(\d\d?|[A-Za-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{4}|\d\d)"
@@ -17,19 +19,24 @@ MONTHS = "january february march april may june july august september october no
 FIRST_YEAR = 1969  # of those written with two digits, as in POSIX
 
 
-def iso_days(column: pd.Series) -> NDArray[np.float64]:
-    """Days since 1970, with NaN for whatever is not a date."""
-    dates = pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True)
-    days = (dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(days=1).as_unit("s")
+def iso_dates(column: pd.Series) -> pd.Series:
+    """In UTC, with NaT for whatever is not a date."""
+    return pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True).dt.tz_localize(None)
+
+
+def as_days(dates: pd.Series) -> NDArray[np.float64]:
+    days = (dates - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=1).as_unit("s")
     return np.asarray(days.to_numpy(dtype=float, na_value=np.nan))
 
 
-def spelled_days(texts: pa.ChunkedArray, *, day_first: bool) -> NDArray[np.float64]:
-    distinct = texts.unique()
+def read_dates(column: pd.Series, day_first: bool) -> pd.Series:
+    if column.dtype.kind == "M":
+        return iso_dates(column)
+    distinct = (texts := as_texts(column)).unique()
     is_iso = pc.match_substring_regex(distinct, ISO)
     others = [cell and _as_iso(cell, day_first) for cell in pc.if_else(is_iso, None, distinct).to_pylist()]
     iso = pc.if_else(is_iso, distinct, pa.array(others, distinct.type))
-    return iso_days(iso.to_pandas())[np.asarray(pc.index_in(texts, distinct))]  # type: ignore[no-any-return]
+    return iso_dates(iso.to_pandas()).take(pc.index_in(texts, distinct).to_numpy()).reset_index(drop=True)
 
 
 def _as_iso(cell: str, day_first: bool) -> str | None:

@@ -1,188 +1,226 @@
-"""CSV and TSV: find the dialect and the header, and remember which lines each row came from."""
+"""CSV and TSV. Arrow splits a regular file; Python's csv module takes the others, and finds a row's line."""
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
-from statistics import median_high
-from typing import Any
+from contextlib import suppress
+from functools import cache
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from clevercsv.consistency import ConsistencyDetector
-from clevercsv.dialect import SimpleDialect
 from pyarrow import csv as arrow_csv
 
 from influsub_al.errors import InputError
-from influsub_al.tables.table import Parsed, check_shape, join_records
+from influsub_al.tables.grid import TOP_ROWS, Parsed, counted, find_header, rows_of_data
+from influsub_al.tables.limits import MAX_CELL_CHARACTERS, MAX_CELLS, check_shape
+from influsub_al.tables.text_file import TextFile
 
-MAX_CELL_CHARACTERS = 10_000_000
-DELIMITERS = ",\t;|"
-TOP_ROWS = 60  # the dialect and the header are judged on these
-CELLS_PER_CHUNK = 50_000
-PLAIN_CELLS_PER_CHUNK = 1_000_000
+SEPARATORS = "\t;,|"  # in a tie the first wins: names and numbers hold commas more often than tabs
+CELLS_PER_CHUNK = 200_000
 FENCE = "```"
-TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-@dataclass(slots=True)
-class Record:
+class Record(NamedTuple):
+    line: int  # where it starts, from 1
     cells: list[str]
-    start: int  # lines[start:stop] is its text
-    stop: int
+    text: str
 
 
-def parse_delimited(lines: list[str], mark: str, encoding: str) -> Parsed:
+def parse_delimited(file: TextFile, *, says_tabs: bool, header: bool | None) -> Parsed:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    if lines[0].startswith(FENCE):  # pasted from Markdown
-        last = next(at for at in reversed(range(len(lines))) if lines[at].strip())
-        lines = lines[:last] if lines[last].strip() == FENCE else lines
-    delimiter = _find_delimiter(lines)
+    separator = _find_separator(file, says_tabs)
     try:
-        header, cells, starts, stops = _read_rows(lines, delimiter)
-    except csv.Error as error:
-        if delimiter != "\t":
-            raise InputError(str(error)) from error
-        # In plain TSV a quotation mark is a character like any other.
-        header, cells, starts, stops = _read_rows(lines, delimiter, quoting=csv.QUOTE_NONE)
-
-    def excerpt(positions: Sequence[int]) -> bytes:
-        head = mark + "".join(lines[: header.stop])
-        records = ("".join(lines[starts[row] : stops[row]]) for row in positions)
-        return join_records(head, records, head[len(head.rstrip("\r\n")) :]).encode(encoding)
-
-    return Parsed(header.cells, cells, excerpt, [start + 1 for start in starts], delimiter)
-
-
-def _find_delimiter(lines: list[str]) -> str:
-    candidates, sample_lines = [], 0
-    for delimiter in DELIMITERS:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         try:
-            widths = [len(row) for row in islice(filter(_is_filled, reader), TOP_ROWS)]
+            parsed = _split(file, separator, header, quoted=True)
         except csv.Error:
-            continue
-        if widths and median_high(widths) > 1:
-            check_shape(0, median_high(widths))
-            candidates.append(SimpleDialect(delimiter, '"', ""))
-            sample_lines = max(sample_lines, reader.line_num)
-    if len(candidates) > 1:
-        sample = "".join(lines[:sample_lines])[:200_000].replace("\0", "")  # the detector refuses NUL
-        scores = ConsistencyDetector().compute_consistency_scores(sample, candidates)
-        candidates.sort(key=lambda dialect: -(scores[dialect].Q or 0))
-    return str(candidates[0].delimiter) if candidates else ","
+            if separator != "\t":
+                raise
+            # In plain TSV a quotation mark is a character like any other.
+            parsed = _split(file, separator, header, quoted=False)
+            parsed.notes.append("Took quotation marks as part of the text, since they do not pair up.")
+    except csv.Error as error:
+        raise InputError(str(error)) from error
+    return rows_of_data(parsed, header)
 
 
-def _is_filled(cells: list[str]) -> bool:
-    return any(map(str.strip, cells))
+def _records(file: TextFile, separator: str, *, quoted: bool, strict: bool = True) -> Iterator[Record]:
+    """Strict quoting, or one stray mark would swallow the rows after it."""
+    taken: list[str] = []
 
+    def lines() -> Iterator[str]:
+        for line in file.lines():
+            taken.append(line)
+            yield line
 
-def _records(lines: list[str], first: int, delimiter: str, **options: Any) -> Iterator[Record]:
-    """The rows that are not blank. Strict quoting, or one stray mark would swallow the rows after it."""
-    rest, start = islice(lines, first, None), first
-    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True, **options)
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)
     try:
         for cells in reader:
-            if _is_filled(cells):
-                yield Record(cells, start, first + reader.line_num)
-            start = first + reader.line_num
+            if cells:
+                yield Record(reader.line_num + 1 - len(taken), cells, "".join(taken))
+            taken.clear()
     except csv.Error as error:
-        raise csv.Error(
-            f"Line {start + 1} has a quotation mark that is not closed, or a cell of over "
-            f'{MAX_CELL_CHARACTERS:,} characters ({error}). Inside quotes, write " as "".'
-        ) from error
+        cause = 'a quotation mark that is not closed where its cell ends. Inside quotes, write " as ""'
+        if "limit" in str(error):
+            cause = f"a cell past the limit of {MAX_CELL_CHARACTERS:,} characters" + quoted * f", or {cause}"
+        raise csv.Error(f"Line {reader.line_num + 1 - len(taken)} has {cause}.") from error
 
 
-def _read_rows(
-    lines: list[str], delimiter: str, **options: Any
-) -> tuple[Record, list[pa.Array], list[int], list[int]]:
-    top = list(islice(_records(lines, 0, delimiter, **options), TOP_ROWS))
+def _top(records: Iterator[Record]) -> Iterator[Record]:
+    return islice((record for record in records if any(map(str.strip, record.cells))), TOP_ROWS)
+
+
+def _find_separator(file: TextFile, says_tabs: bool) -> str:
+    """The one that cuts the most rows into the same number of cells."""
+    shares: dict[str, float] = {}
+    for separator, quoted in [("\t", False), *((separator, True) for separator in SEPARATORS)]:
+        widths = Counter[int]()
+        with suppress(csv.Error):
+            for record in _top(_records(file, separator, quoted=quoted, strict=False)):
+                widths[len(record.cells)] += 1
+        if 2 * widths[1] <= widths.total() > 0:
+            share = max(widths[width] for width in widths if width > 1) / widths.total()
+            shares[separator] = max(share, shares.get(separator, 0))
+    if says_tabs and ("\t" in shares or 1 not in shares.values()):
+        return "\t"
+    return max(shares, key=shares.__getitem__, default=",")
+
+
+def _split(file: TextFile, separator: str, header: bool | None, *, quoted: bool) -> Parsed:
+    top = list(_top(_records(file, separator, quoted=quoted)))
     if not top:
         raise InputError("It is empty.")
-    header = top[_find_header(top)]
-    width, position = len(header.cells), header.stop
-    names, chunks = list(map(str, range(width))), list[pa.Table]()
-    starts: list[int] = []
-    stops: list[int] = []
-    while not options and (some := lines[position : position + PLAIN_CELLS_PER_CHUNK // width + 1]):
-        if (cells := _plain_cells(some, delimiter, names)) is None:
-            break
-        check_shape(len(starts) + len(some), width)
-        chunks.append(cells)
-        starts += range(position, position + len(some))
-        stops += range(position + 1, position + len(some) + 1)
-        position += len(some)
-    body = _records(lines, position, delimiter, **options)
-    # Arrow holds a cell in a fraction of the memory of a Python string.
-    while batch := list(islice(body, max(100, CELLS_PER_CHUNK // width))):
-        check_shape(len(starts) + len(batch), width)
-        rows = [row.cells if len(row.cells) == width else _fit(row, header) for row in batch]
-        by_row = pa.array(list(chain.from_iterable(rows)), pa.large_string())
-        by_column = by_row.take(np.arange(len(by_row)).reshape(-1, width).T.ravel())
-        chunks.append(pa.table([by_column.slice(at * len(rows), len(rows)) for at in range(width)], names))
-        starts += [row.start for row in batch]
-        stops += [row.stop for row in batch]
-    _refuse_totals(next(_records(lines, starts[-1], delimiter, **options)) if starts else header)
-    pieces = pa.concat_tables(chunks).columns if chunks else []
-    chunks.clear()  # so that each joined column can take the memory of the one before
-    return header, [pieces.pop(0).combine_chunks() for _ in range(len(pieces))], starts, stops
+    above = 0 if header is False else find_header([record.cells for record in top])
+    first, is_fenced = top[above], top[0].text.startswith(FENCE)
+    width = len(first.cells)
+    check_shape(0, width)
+    if file.path.stat().st_size * width > MAX_CELLS / 1000:  # no file packs tighter than a thousandfold
+        check_shape(file.count_lines(up_to=MAX_CELLS // width + first.line) - first.line, width)
+    data = file.load()
+    names = [f"column {at + 1}" for at in range(width)] if header is False else first.cells
+    start = first.line + (header is not False) * len(
+        re.findall(r"\r\n?|\n", first.text.rstrip("\r\n") + "\n")
+    )
+    head = list(islice(file.lines(), start - 1))
+
+    def body() -> Iterator[Record]:
+        records = (record for record in _records(file, separator, quoted=quoted) if record.line >= start)
+        return (record for record in records if not (is_fenced and record.text.strip() == FENCE))
+
+    @cache
+    def lines_and_texts() -> list[tuple[int, str]]:
+        return [(record.line, record.text) for record in body()]
+
+    def excerpt(rows: Sequence[int]) -> bytes:
+        return file.join([*head, *(lines_and_texts()[row][1] for row in rows)])
+
+    def place(row: int) -> str:
+        return f"Line {lines_and_texts()[row][0]}"
+
+    notes = [f"Skipped {counted(above, 'row')} above the header, which is on line {first.line}."] * bool(
+        above
+    )
+    rest = pa.py_buffer(data)[min(len(data), len((file.mark + "".join(head)).encode())) :]
+    has_quotes = quoted and b'"' in data
+    table = None if is_fenced else _regular_cells(rest, separator, width, has_quotes)
+    if table is None:
+        table, short = _any_cells(body(), first)
+        notes += [f"Took the missing cells of {counted(short, 'short row')} as empty."] * bool(short)
+    if has_quotes and (spanning := _spanning_rows(table)):
+        if (row := _swallowing_row(table, spanning, separator)) is not None:
+            raise InputError(
+                f"{place(row)} opens a quotation mark that closes only lines later, and those lines look "
+                'like rows. Delete the mark, or save the table as .xlsx or JSON Lines.'
+            )
+        notes.append(f"Read {counted(len(spanning), 'row')} with line breaks inside quotation marks.")
+    columns = [pd.Series(pd.arrays.ArrowExtensionArray(column)) for column in table.columns]
+    return Parsed(names, columns, excerpt, place, notes, separator)
 
 
-def _plain_cells(lines: list[str], delimiter: str, names: list[str]) -> pa.Table | None:
-    """The cells, if each line is one full row with no stray quotation mark: Arrow splits those faster."""
-    cell = rf'([^"{delimiter}\r\n\x{{feff}}]*|"([^"\r\n]|"")*")'
-    text = pa.array(lines, pa.large_string())
-    for pattern in (rf"^{cell}([{delimiter}]{cell})*\r?\n?$", r"[\pL\pN]"):
-        if not pc.all(pc.match_substring_regex(text, pattern)).as_py():
+def _regular_cells(data: pa.Buffer, separator: str, width: int, has_quotes: bool) -> pa.Table | None:
+    """None unless all rows are full and all quotation marks are in order, which Arrow does not check."""
+    if has_quotes:
+        cell = rf'( *([^" {separator}\r\n][^{separator}\r\n]*)?|"([^"]|"")*")'
+        ends = pa.py_buffer(np.array([0, data.size], dtype=np.int64))
+        whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, data])
+        if not pc.match_substring_regex(whole, rf"^{cell}([{separator}\r\n]{cell})*$")[0].as_py():
             return None
+    names = list(map(str, range(width)))
     try:
         return arrow_csv.read_csv(
-            pa.BufferReader(text.buffers()[2]),
-            arrow_csv.ReadOptions(column_names=names, block_size=MAX_CELL_CHARACTERS // 4),
-            arrow_csv.ParseOptions(delimiter=delimiter),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            pa.BufferReader(data),
+            # Arrow fails on a row longer than two blocks, so none past the limit gets through.
+            arrow_csv.ReadOptions(column_names=names, block_size=MAX_CELL_CHARACTERS // 4, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=separator, quote_char=has_quotes and '"', newlines_in_values=has_quotes),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            memory_pool=pa.system_memory_pool(),  # so that NumPy can reuse what each typed column frees
         )
-    except pa.ArrowInvalid:  # a row of another width, or one longer than a block
+    except pa.ArrowInvalid:
         return None
 
 
-def _fit(row: Record, header: Record) -> list[str]:
-    width = len(header.cells)
-    if _is_filled(row.cells[width:]):
-        raise InputError(
-            f"Line {row.start + 1} has {len(row.cells)} cells, but the header on line {header.start + 1} has "
-            f"{width}. Put quotes around any cell that holds the separator."
+def _any_cells(records: Iterator[Record], first: Record) -> tuple[pa.Table, int]:
+    """The cells, and how many rows were short of some."""
+    width, short, chunks = len(first.cells), 0, [pa.array([], pa.large_string())]
+    while batch := list(islice(records, CELLS_PER_CHUNK // width + 1)):
+        cells: list[str] = []
+        for line, row, _ in batch:
+            if len(row) != width:
+                if any(map(str.strip, row[width:])):
+                    raise InputError(
+                        f"Line {line} has {len(row):,} cells, but the header on line {first.line} has "
+                        f"{width:,}. Put quotes around any cell that holds the separator."
+                    )
+                short += len(row) < width and any(map(str.strip, row))
+                row = (row + [""] * width)[:width]
+            cells += row
+        chunks.append(pa.array(cells, pa.large_string()))
+    by_row = pa.concat_arrays(chunks)
+    return pa.table({str(at): by_row.take(np.arange(at, len(by_row), width)) for at in range(width)}), short
+
+
+def _spanning_rows(table: pa.Table) -> list[int]:
+    spans = np.zeros(len(table), dtype=bool)
+    for column in table.columns:
+        if any(
+            end in text
+            for chunk in column.chunks
+            for text in [bytes(chunk.buffers()[2] or b"")]
+            for end in b"\r\n"
+        ):
+            spans |= np.asarray(pc.match_substring_regex(column, r"[\r\n]"))
+    return np.flatnonzero(spans).tolist()
+
+
+def _swallowing_row(table: pa.Table, spanning: list[int], separator: str) -> int | None:
+    """Two stray quotation marks make one cell of the rows between them, and break no rule of CSV."""
+    width, whole = table.num_columns, table.take(np.delete(np.arange(len(table)), spanning)[:10_000])
+
+    def shape(cell: str) -> str:
+        return "0" if re.fullmatch(r"-?\d[\d.]*", cell) else cell
+
+    def usual(column: pa.ChunkedArray) -> set[str]:
+        shapes = set(map(shape, column.to_pylist())) - {""}
+        return shapes if len(shapes) <= max(20, len(column) / 2) else set()
+
+    starts, ends = usual(whole.column(0)), usual(whole.column(width - 1))
+    suspects = []
+    for row, *cells in zip(spanning, *table.take(spanning).to_pydict().values(), strict=True):
+        lines = [line.split(separator) for line in separator.join(cells).splitlines()]
+        are_full = separator == "\t" and len(lines) > 2 and all(len(line) == width and line[0] for line in lines)
+        breaks_between_rows = sum(
+            min(len(before), len(after)) >= width > 1
+            and (are_full or shape(before[-1]) in ends or shape(after[0]) in starts)
+            for before, after in pairwise(lines)
         )
-    return (row.cells + [""] * width)[:width]
-
-
-def _find_header(top: list[Record]) -> int:
-    """The position of the column names, below any title, export details or group names."""
-    width = median_high(len(row.cells) for row in top)
-    if width == 1:
-        return 0
-    filled = [sum(bool(cell.strip()) for cell in row.cells) for row in top]
-    enough = max(2, median_high(filled) // 2 + 1) if max(filled) > 1 else 1
-    for position in range(len(top)):
-        if filled[position] >= enough and not _stands_above_header(top[position : position + 3]):
-            return position
-    return 0
-
-
-def _stands_above_header(rows: list[Record]) -> bool:
-    """Whether the first of these rows is a detail ("Exported:, today"), a comment or names of groups."""
-    first, *others = (cell.strip() for cell in rows[0].cells)
-    if first.endswith(":") and not any(others[1:]) and not "".join(others).endswith(":"):
-        return True
-    has_number = [any(cell.strip()[:1].isdigit() for cell in row.cells) for row in rows]
-    if len(rows) < 3 or has_number[1] or not all(map(str.strip, rows[1].cells)):
-        return False  # the second row cannot be the header
-    return first.startswith("# ") or (not all(others) and has_number[2])
-
-
-def _refuse_totals(last: Record) -> None:
-    first, *rest = (cell.strip() for cell in last.cells if cell.strip())
-    if len(last.cells) > 2 and TOTALS.fullmatch(first) and not any(cell[0].isalpha() for cell in rest):
-        raise InputError(f"Line {last.start + 1} is a row of totals ({first!r}), not an example. Delete it.")
+        if 2 * breaks_between_rows >= len(lines) > 1:
+            if breaks_between_rows > 5:
+                return int(row)
+            suspects.append(row)
+    # Among many texts of several lines, one may look like a few rows by chance.
+    return suspects[0] if 2 * len(suspects) >= len(spanning) else None

@@ -1,6 +1,6 @@
-"""A table as labelled examples: which rows have a label, and whether labels are classes or numbers."""
+"""A table as examples to learn from: the columns that teach, and the rows that have a label."""
 
-import unicodedata
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from influsub_al.errors import InputError
-from influsub_al.rows.targets import FEW_CLASSES, Target, guess_target
-from influsub_al.tables.table import Table, loose_name
-
-# What R, databases and spreadsheets write for an empty cell.
-NO_LABEL = {"NA", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "\\N"}
+from influsub_al.rows.targets import FEW_CLASSES
+from influsub_al.tables.cells import loose_name
+from influsub_al.tables.labels import LabelTarget, read_labels
+from influsub_al.tables.readings import Reading, infer_readings
+from influsub_al.tables.table import Table, listed
 
 
 @dataclass(frozen=True)
@@ -21,65 +21,58 @@ class Examples:
     """The rows of a table that have a label."""
 
     features: pd.DataFrame
-    labels: NDArray[Any]
-    target: Target
+    labels: NDArray[Any]  # for the target "set", a sorted tuple of names each
+    target: LabelTarget
     positions: NDArray[np.intp]  # in the table
+    notes: list[str]  # how the file, its columns and its labels were read, for people
 
 
-def labelled_examples(table: Table, label: str, target: Target | None = None) -> Examples:
+def labelled_examples(table: Table, label: str, target: LabelTarget | None = None) -> Examples:
     name = table.column(label)
-    labels = table.frame[name]
-    if _holds_vectors(labels):
-        raise InputError(f"Column {name!r} holds lists of numbers. A label must be one class or one number.")
-    if not pd.api.types.is_numeric_dtype(labels):
-        labels = _class_names(labels)
-    positions = np.flatnonzero(labels.notna())
-    labels = labels.iloc[positions]
-    if labels.nunique() < 2:
-        raise InputError(f"Column {name!r} has {labels.nunique()} different labels. At least 2 are needed.")
-    target = target or guess_target(labels)
-    if target == "number" and not pd.api.types.is_numeric_dtype(labels):
-        raise InputError(f"Column {name!r} holds text such as {labels.iloc[0][:40]!r}, not numbers.")
-    if target == "class" and labels.nunique() > max(FEW_CLASSES, len(labels) / 2):
+    column = read_labels(table, name, target)
+    positions = np.flatnonzero([value is not None for value in column.values])
+    labels = pd.Series([column.values[row] for row in positions])
+    if (distinct := labels.nunique()) < 2:
+        raise InputError(f"Column {name!r} has {distinct} different labels. At least 2 are needed.")
+    if column.target == "class" and distinct > max(FEW_CLASSES, len(labels) / 2):
         raise InputError(
-            f"Column {name!r} has {labels.nunique():,} different values in {len(labels):,} rows, "
+            f"Column {name!r} has {distinct:,} different values in {len(labels):,} rows, "
             "too many to be classes. Is it the label?"
         )
-    features = table.frame.drop(columns=name).iloc[positions].reset_index(drop=True)
-    features = features.loc[:, [_varies(column) for _, column in features.items()]]
-    if features.columns.empty:
-        raise InputError(f"No column other than {name!r} varies, so there is nothing to learn from.")
+    features, notes = useful_columns(table, table.frame.drop(columns=name).iloc[positions])
+    notes += column.notes
+    if unlabelled := len(table.frame) - len(labels):
+        notes.append(f"Left out {unlabelled:,} of {len(table.frame):,} rows: they have no label.")
+    return Examples(features, np.array(labels), column.target, positions, notes)
+
+
+def useful_columns(table: Table, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """The columns of `frame`, a part of the table, that a model can learn from; and how each was read."""
     # The order of a file's columns should not change a result.
-    features = features[sorted(features.columns, key=loose_name)]
-    return Examples(features, _as_array(labels, target), target, positions)
-
-
-def _holds_vectors(column: pd.Series) -> bool:
-    return bool(column.dtype == object) and any(isinstance(cell, np.ndarray) for cell in column.dropna()[:1])
+    frame = frame[sorted(frame.columns, key=loose_name)].reset_index(drop=True)
+    readings = infer_readings(frame)
+    for name, reading in readings.items():
+        if name in table.parsed.answers:
+            readings[name] = Reading(None, "another answer of the annotators")
+        elif reading.kind not in (None, "vector") and not _varies(frame[name]):
+            readings[name] = Reading(None, "the same in every row")
+    kept = [name for name, reading in readings.items() if reading.kind]
+    if len(kept) == 1:  # a column is read differently when it is all there is
+        readings |= infer_readings(frame[kept])
+    alike = defaultdict(list)
+    for name, reading in readings.items():
+        measured = table.measured.get(name, reading)
+        alike[bool(reading.kind), measured.note if measured.kind == reading.kind else reading.note].append(
+            name
+        )
+    notes = [
+        f"Read {listed(names)} as {note}." if is_kept else f"Left out {listed(names)}: {note}."
+        for (is_kept, note), names in sorted(alike.items(), key=lambda item: not item[0][0])
+    ]
+    if not kept:
+        raise InputError(" ".join(["There is nothing to learn from.", *notes]))
+    return frame[kept], table.notes + notes
 
 
 def _varies(column: pd.Series) -> bool:
-    return _holds_vectors(column) or any(part.nunique(dropna=False) > 1 for part in (column[:100], column))
-
-
-def _class_names(labels: pd.Series) -> pd.Series:
-    """One spelling for each class: the commonest of those that differ in case or a final full stop."""
-    names = labels.astype(str).where(labels.notna())
-    by_count = names.value_counts().index
-    are_codes = all(len(name) == 2 and name.isupper() for name in by_count)  # EU, NA, SA
-    commonest: dict[str, str] = {}
-    spelling = {}
-    for name in by_count:
-        if name not in NO_LABEL or are_codes:
-            key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
-            spelling[name] = commonest.setdefault(key if len(key) > 1 else name, name)  # a and A may differ
-    return names.map(spelling)
-
-
-def _as_array(labels: pd.Series, target: Target) -> NDArray[Any]:
-    if target == "number":
-        return np.asarray(labels, dtype=np.float64)
-    if not pd.api.types.is_numeric_dtype(labels):
-        return np.asarray(labels, dtype=object)
-    whole = (labels == labels.round()).all()
-    return np.asarray(labels, dtype=np.int64) if whole else np.asarray(labels.astype(str), dtype=object)
+    return any(part.nunique(dropna=False) > 1 for part in (column[:100], column))

@@ -1,13 +1,15 @@
 """Numbers as people and spreadsheets spell them: 1,234.5 or 1.234,5, with a currency or a unit."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from influsub_al.tables.cells import matches
+from influsub_al.tables.cells import as_texts, matches
 
 CURRENCIES = "$€£¥₹"
 SPACES = r" \x{a0}\x{202f}\x{2009}"
@@ -30,6 +32,44 @@ class Spelled:
     units: NDArray[np.str_]  # "" for none
     is_bound: NDArray[np.bool_]  # as in <0.5
 
+    def marks_differ(self) -> NDArray[np.bool_]:
+        return np.abs(self.by_mark["."] - self.by_mark[","]) > 0
+
+
+def read_numbers(column: pd.Series, decimal: str, unit: str) -> NDArray[np.float64]:
+    """NaN for a cell in another spelling or unit. A currency sign may be left off, and so may a zero's unit."""
+    typed, texts = typed_and_texts(column)
+    if texts.null_count == len(texts):
+        return typed
+    is_plain = not unit and (decimal == "." or not pc.any(pc.match_substring(texts, ".")).as_py())
+    values = plain_numbers(texts) if is_plain else None
+    if values is None:
+        spelled = spelled_numbers(texts)
+        same = ["", *CURRENCIES] if not unit else ["", unit] if unit in CURRENCIES else [unit]
+        values = spelled.by_mark[decimal]
+        values = np.where(np.isin(spelled.units, same) | (values == 0), values, np.nan)
+    return np.where(np.isnan(typed), values, typed)
+
+
+def typed_and_texts(column: pd.Series) -> tuple[NDArray[np.float64], pa.ChunkedArray]:
+    """The cells that came as numbers, to which no decimal mark applies; and the others."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype.kind in "iufb":
+        no_texts = pa.chunked_array([pa.nulls(len(column), pa.large_string())])
+        return finite(column.to_numpy(dtype=float, na_value=np.nan)), no_texts
+    typed = np.full(len(column), np.nan)
+    if column.dtype == object:
+        is_typed = np.array(
+            [
+                isinstance(cell, float | np.floating | Decimal) or (type(cell) is int and abs(cell) < 10**15)
+                for cell in column
+            ],
+            dtype=bool,
+        )
+        typed[is_typed], column = column[is_typed], column.mask(is_typed, None)
+    return finite(typed), as_texts(column)
+
 
 def plain_numbers(texts: pa.ChunkedArray) -> NDArray[np.float64] | None:
     """The fast path: None unless every cell is a number as a program writes it."""
@@ -47,11 +87,11 @@ def finite(values: NDArray[np.float64]) -> NDArray[np.float64]:
 def spelled_numbers(texts: pa.ChunkedArray) -> Spelled:
     distinct = texts.unique()
     rows = np.asarray(pc.index_in(texts, distinct))
-    found = pc.extract_regex(distinct, SPELLED)
+    found = pc.extract_regex(pc.utf8_normalize(distinct, "NFKC"), SPELLED)
     part = {field.name: cells.fill_null("") for field, cells in zip(found.type, found.flatten(), strict=True)}
 
     def joined(*names: str) -> pa.Array:
-        return pc.binary_join_element_wise(*(part[name] for name in names), pa.scalar("", texts.type))
+        return pc.binary_join_element_wise(*(part[name] for name in names), pa.scalar("", distinct.type))
 
     signs = joined("lead", "sign", "trail", "close")
     sign = np.select([matches(signs, r"^\+?$"), matches(signs, r"^([-−]|\(\))$")], [1.0, -1.0], np.nan)

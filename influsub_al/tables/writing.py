@@ -8,12 +8,13 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from influsub_al.errors import InputError
 
@@ -65,7 +66,8 @@ def write_records(records: Records, path: Path, *, columns: Sequence[str] = ()) 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    return None if isinstance(value, float) and not np.isfinite(value) else value
+    is_gap = value is pd.NaT or value is pd.NA or (isinstance(value, float) and not np.isfinite(value))
+    return None if is_gap else value
 
 
 def _json(value: Any) -> str:
@@ -126,22 +128,27 @@ def _parquet_bytes(records: Records, names: Sequence[str]) -> bytes:
     return output.getvalue()
 
 
-def workbook_bytes(
-    records: Records, names: Sequence[str], finish: Callable[[Any, Any], None] | None = None
-) -> bytes:
+def _sheet_bytes(records: Records, names: Sequence[str]) -> bytes:
+    return workbook_bytes([names, *([record.get(name) for name in names] for record in records)])
+
+
+def workbook_bytes(rows: Sequence[Sequence[Any]], finish: Callable[[Any, Any], None] | None = None) -> bytes:
     """`finish(workbook, sheet)` may add to XlsxWriter's objects before they are closed."""
     from xlsxwriter import Workbook
 
-    if len(records) >= SHEET_ROWS or len(names) > SHEET_COLUMNS:
-        raise InputError(f"{len(records):,} rows of {len(names):,} columns do not fit a sheet. Write CSV.")
+    names = rows[0] if rows else []
+    if len(rows) > SHEET_ROWS or len(names) > SHEET_COLUMNS:
+        raise InputError(f"{len(rows):,} rows of {len(names):,} columns do not fit a sheet. Write CSV.")
     options = {"in_memory": True, "remove_timezone": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
     with Workbook(output := io.BytesIO(), options) as workbook:
-        sheet = workbook.add_worksheet()
-        for row, values in enumerate([names, *([one.get(name) for name in names] for one in records)]):
+        sheet, day = workbook.add_worksheet(), workbook.add_format({"num_format": "yyyy-mm-dd"})
+        for row, values in enumerate(rows):
             for column, value in enumerate(map(_plain, values)):
                 # A sheet keeps 15 digits of a number.
-                if isinstance(value, float | date) or (isinstance(value, int) and abs(value) < 10**15):
+                if isinstance(value, float | datetime) or (isinstance(value, int) and abs(value) < 10**15):
                     sheet.write(row, column, value)
+                elif isinstance(value, date):
+                    sheet.write(row, column, value, day)
                 elif (text := _text(value)) and sheet.write_string(row, column, text):
                     raise InputError(
                         f"Row {row + 1}, column {names[column]!r} has {len(text):,} characters, and a "
@@ -159,5 +166,5 @@ WRITERS: dict[str, Callable[[Records, Sequence[str]], bytes]] = {
     ".jsonl": _json_lines_bytes,
     ".json": _json_array_bytes,
     ".parquet": _parquet_bytes,
-    ".xlsx": workbook_bytes,
+    ".xlsx": _sheet_bytes,
 }
