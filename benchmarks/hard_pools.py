@@ -10,8 +10,8 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks.comparison import batch_size_for, parser_for, show_savings
 from benchmarks.labelled_sets import load, logistic_for
 from benchmarks.peers import PEERS, influence_with
-from influsub_al.features import featurize
-from influsub_al.simulation.loop import replay
+from influsub_al.features import Featurizer
+from influsub_al.simulation.curves import replay
 from influsub_al.simulation.scoring import fit_and_predict
 
 SMALL_SETS = ("pendigits", "spambase", "mnist")
@@ -29,7 +29,12 @@ def large(args):
     for name in ("letter", "adult"):
         compare(f"large {name}", *load(args.data, name), args)
     table = pd.read_csv(args.data / "diamonds.csv.gz")
-    compare("large diamond-cut", featurize(table.drop(columns="cut")), pd.factorize(table.cut)[0], args)
+    compare(
+        "large diamond-cut",
+        Featurizer().fit_transform(table.drop(columns="cut")),
+        pd.factorize(table.cut)[0],
+        args,
+    )
 
 
 def rare(args):

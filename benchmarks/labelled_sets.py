@@ -9,13 +9,18 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import held_out
-from influsub_al.features import featurize
+from influsub_al.features import Featurizer
 from influsub_al.tables import labelled_examples, read_table
 
 TABLES = ["adult", "dna", "letter", "pendigits", "phoneme", "spambase"]
 TEXTS = ["banking77", "sst2", "trec"]
 IMAGES = ["mnist"]
 NUMBERS = ["abalone", "california_housing", "concrete", "diamonds"]
+
+
+def featurize(table: Any, text_encoder: str = "english") -> Any:
+    return Featurizer(text_encoder).fit_transform(table)
+
 
 _embedded = Memory(Path.home() / ".cache" / "influsub" / "benchmarks", verbose=0).cache(featurize)
 

@@ -11,7 +11,7 @@ from benchmarks.comparison import batch_size_for, parser_for, show_savings
 from benchmarks.labelled_sets import IMAGES, NUMBERS, TABLES, TEXTS, load, logistic_for
 from benchmarks.peers import PEERS
 from influsub_al.models import default_model
-from influsub_al.simulation.loop import replay
+from influsub_al.simulation.curves import replay
 from influsub_al.simulation.strategies import influence
 
 # The sets and the peers for each model. "default" is the kernel head, against logistic regression.

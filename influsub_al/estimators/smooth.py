@@ -103,8 +103,9 @@ class SmoothModel:
             walk = parameter_gradient(features.power(2, np.float64), squares)
         else:
             blocks = row_blocks(*features.shape)
-            walk = sum(
-                parameter_gradient(np.square(features[b], dtype=np.float64), squares[b]) for b in blocks
+            walk = np.sum(
+                [parameter_gradient(np.square(features[b], dtype=np.float64), squares[b]) for b in blocks],
+                axis=0,
             )
         return (pulls + shrinkage) ** 2, np.maximum(walk[free] + shrinkage**2, np.finfo(np.float64).tiny)
 

@@ -78,7 +78,7 @@ def _generator_for_round(query: Query, random_state: Seed) -> np.random.Generato
     # By order of appearance, so that the names of the classes have no say.
     labels = np.empty(0) if query.y_train is None else pd.factorize(query.y_train.ravel())[0]
     seed = int(check_random_state(random_state).integers(2**63))
-    return np.random.default_rng([seed, query.pool_size, zlib.crc32(labels.astype("<i8"))])
+    return np.random.default_rng([seed, query.pool_size, zlib.crc32(labels.astype("<i8").tobytes())])
 
 
 def _shortlist(query: Query, labelled: Fingerprints, rng: np.random.Generator) -> Shortlist:

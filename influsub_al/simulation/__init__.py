@@ -1,9 +1,9 @@
 """Replay labelling on data whose labels are known, to measure what a strategy saves."""
 
-from influsub_al.simulation.loop import Curves, Metric, Strategy, replay
-from influsub_al.simulation.report import Simulation
+from influsub_al.simulation.curves import Curves, Metric, Strategy, replay
 from influsub_al.simulation.savings import Saving, labels_saved
 from influsub_al.simulation.strategies import influence, margin, random
+from influsub_al.simulation.summary import Simulation
 from influsub_al.simulation.trial import simulate
 
 __all__ = [

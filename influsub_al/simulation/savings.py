@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from influsub_al.errors import InputError
-from influsub_al.simulation.loop import Curves
+from influsub_al.simulation.curves import Curves
 
 FEWEST_ROUNDS = 6
 FEWEST_SEEDS = 3
@@ -37,10 +37,7 @@ def labels_saved(
     sets = [curves] if isinstance(curves, Curves) else curves
     shapes = np.array([one.scores[baseline].shape for one in sets])
     seeds, rounds = shapes.min(axis=0)
-    if seeds < FEWEST_SEEDS or rounds < FEWEST_ROUNDS:
-        raise InputError(
-            f"A saving needs {FEWEST_SEEDS} seeds and {FEWEST_ROUNDS} rounds, not {seeds} and {rounds}"
-        )
+    check_enough_runs(seeds, rounds)
     rng = np.random.default_rng(0)
     estimates, variances = [], []
     for one, (count, _) in zip(sets, shapes, strict=True):
@@ -52,6 +49,13 @@ def labels_saved(
     # With so few seeds the resamples' own percentiles are too narrow.
     margin = stats.t.ppf(0.975, seeds - 1) * np.sqrt(np.sum(variances)) / len(sets)
     return Saving(*np.exp(np.mean(estimates) + np.array([0, -margin, margin])).tolist())
+
+
+def check_enough_runs(seeds: int, rounds: int) -> None:
+    if seeds < FEWEST_SEEDS or rounds < FEWEST_ROUNDS:
+        raise InputError(
+            f"A saving needs {FEWEST_SEEDS} seeds and {FEWEST_ROUNDS} rounds, not {seeds} and {rounds}"
+        )
 
 
 def labels_to_reach(

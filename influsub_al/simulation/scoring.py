@@ -1,6 +1,8 @@
 """The scores that simulations and subsamples are reported in."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,8 +44,14 @@ def fit_and_predict(estimator: Estimator, X: Rows, y: Labels, X_test: Rows) -> t
     """A fitted copy and its predictions. With one class, that class is predicted and the copy is unfitted."""
     model = clone(estimator)
     is_one_class = is_classifier(model) and (y == y[0]).all()
+    with expecting_few_labels():
+        return model, (DummyClassifier() if is_one_class else model).fit(X, y).predict(X_test)
+
+
+@contextmanager
+def expecting_few_labels() -> Iterator[None]:
+    """Silences two warnings that a few labels bring on, and that would be repeated for every fit."""
     with warnings.catch_warnings():
-        # Both are to be expected of a few labels, and would be repeated for every fit.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes is greater")
-        return model, (DummyClassifier() if is_one_class else model).fit(X, y).predict(X_test)
+        yield

@@ -13,7 +13,7 @@ from influsub_al.rows.containers import Positions, Rows, count_rows
 def influence(
     model: Estimator, X_train: Rows, y_train: Labels, pool: Rows, size: int, rng: np.random.Generator
 ) -> Positions:
-    """What `influence_query` and the Label Studio backend pick, with their defaults."""
+    """What `choose_batch` picks with its defaults."""
     return choose_batch(model, X_train, y_train, pool, size, random_state=rng).positions
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from influsub_al.errors import InputError
-from influsub_al.learners import linear_model
+from influsub_al.features.encoding import MemoryCache
+from influsub_al.models import linear_model
 from influsub_al.rows.checks import Labels, check_count
 from influsub_al.rows.containers import Positions, Rows
 from influsub_al.rows.targets import Target
 from influsub_al.simulation.scoring import METRICS, choose_metric, fit_and_predict
-from influsub_al.simulation.trial import Stages, default_features
+from influsub_al.simulation.trial import Stages, encoded_pool
 from influsub_al.subset.choosing import select_subset
 
 FEWEST_HELD_OUT = 10
@@ -46,8 +47,12 @@ def scored_subsample(
             f"{FEWEST_HELD_OUT} rows must be left over and the file needs {5 * FEWEST_HELD_OUT} in all."
         )
     metric = choose_metric(metric, y, classes=target == "class")
-    features = default_features(X, text_encoder, stages)
-    model, rng = linear_model(target, features), np.random.default_rng(seed)
+    pool = encoded_pool(X, text_encoder, stages, cache := MemoryCache())
+    features = pool.fitted.transform(X, cache) if pool.problems else pool.features(pool.keys)
+    model, rng = (
+        linear_model("number" if target == "number" else "choice", features),
+        np.random.default_rng(seed),
+    )
     test, rest = np.split(rng.permutation(len(y)), [held_out])
     picks = select_subset(
         model,

@@ -11,7 +11,7 @@ from sklearn.linear_model import HuberRegressor, LinearRegression, LogisticRegre
 from influsub_al import influence_query
 from influsub_al.query.selection import choose_batch
 from influsub_al.simulation import strategies
-from influsub_al.simulation.loop import replay
+from influsub_al.simulation.curves import replay
 
 
 def test_beats_margin_and_random_on_digits():

@@ -9,12 +9,43 @@ from typing import Any
 import numpy as np
 
 from influsub_al.errors import InputError, needs_extra
-from influsub_al.simulation.loop import Curves
+from influsub_al.simulation.curves import Curves
+from influsub_al.simulation.rehearsal import Finish
 from influsub_al.simulation.savings import Saving, labels_to_reach
 from influsub_al.simulation.scoring import TITLES
+from influsub_al.tables.writing import replace_file
 
 COLOURS = {"influence": "#0b62c4", "margin": "#d9820b", "random": "#6b7280"}
 PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+@dataclass(frozen=True)
+class Finishing:
+    """What it cost each strategy to get `rows` rows labelled or accepted."""
+
+    rows: int
+    precision: float
+    runs: dict[str, list[Finish]]
+
+    def labels(self, strategy: str) -> int:
+        return round(float(np.mean([run.labels for run in self.runs[strategy]])))
+
+    def share_right(self, strategy: str) -> float | None:
+        """Of the labels that were accepted, if any were."""
+        accepted = sum(run.accepted for run in self.runs[strategy])
+        return 1 - sum(run.wrong for run in self.runs[strategy]) / accepted if accepted else None
+
+    def lines(self, all_rows: int) -> list[str]:
+        which = f"a sample of {self.rows:,}" if self.rows < all_rows else f"all {self.rows:,}"
+        runs = len(self.runs["random"])
+        lines = [f"Human labels to finish {which} rows at {100 * self.precision:g}% (mean of {runs} runs):"]
+        for name in self.runs:
+            right = self.share_right(name)
+            rest = (
+                "no label was accepted" if right is None else f"{right:.1%} of the accepted labels were right"
+            )
+            lines.append(f"  {name:<10}{self.labels(name):>8,}   {rest}")
+        return lines
 
 
 @dataclass(frozen=True)
@@ -25,6 +56,8 @@ class Simulation:
     rows: int
     rows_used: int
     classes: int | None  # None for numbers
+    rows_unusable: int = 0  # of those used: they are empty, or hold a value that is not finite
+    finishing: Finishing | None = None
 
     def __str__(self) -> str:
         labels, seeds = self.curves.labels, len(self.curves.scores["random"])
@@ -33,6 +66,8 @@ class Simulation:
         shown = np.unique(np.linspace(0, len(labels) - 1, 5).round().astype(int))
         lines = [
             f"{self.rows:,} rows{sampled}, {kind}. {len(labels)} batches of {labels[0]}, {seeds} seeds.",
+            *[f"Left out {self.rows_unusable:,} rows that are empty or not finite."]
+            * (self.rows_unusable > 0),
             "",
             f"Held-out {TITLES[self.metric]}:",
             f"  {'labels':<10}" + "".join(f"{count:>8,}" for count in labels[shown]),
@@ -46,12 +81,15 @@ class Simulation:
             lines.append(
                 f"With about {needed:,} labels it scores what random picks score with {labels[-1]:,}."
             )
+        if self.finishing:
+            lines += ["", *self.finishing.lines(self.rows)]
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "rows": self.rows,
             "rows_used": self.rows_used,
+            "rows_unusable": self.rows_unusable,
             "classes": self.classes,
             "metric": self.metric,
             "seeds": len(self.curves.scores["random"]),
@@ -63,6 +101,13 @@ class Simulation:
                 for name, saving in self.savings.items()
             },
             "labels_to_match_random": self._labels_to_match_random(),
+            "to_finish": self.finishing
+            and {
+                "rows": self.finishing.rows,
+                "precision": self.finishing.precision,
+                "labels": {name: self.finishing.labels(name) for name in self.finishing.runs},
+                "share_right": {name: self.finishing.share_right(name) for name in self.finishing.runs},
+            },
         }
 
     def plot(self, path: str | PathLike[str], title: str = "") -> None:
@@ -71,8 +116,6 @@ class Simulation:
         check_plot_format(path)
         with needs_extra("files"):
             from matplotlib.figure import Figure
-
-            from influsub_al.tables.files import replace_file
 
         figure = Figure(figsize=(7.5, 4.6), layout="constrained")
         axes, labels = figure.subplots(), self.curves.labels
