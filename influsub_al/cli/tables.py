@@ -11,33 +11,50 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from influsub_al.errors import InputError
+
 if TYPE_CHECKING:
     from influsub_al.rows.targets import Target
     from influsub_al.simulation.trial import Stages
     from influsub_al.tables import Examples, Table
+    from influsub_al.tables.labels import LabelTarget
 
 app = typer.Typer()
 
 ROUNDS_PER_WORKER = 25  # fewer would not repay the second or two that a process takes to start
 
 
-class Task(StrEnum):
+class LabelsAre(StrEnum):
     classes = "classes"
     numbers = "numbers"
+    sets = "sets"
 
 
-TARGETS: dict[Task | None, "Target"] = {Task.classes: "class", Task.numbers: "number"}
+TARGETS: dict[LabelsAre | None, "LabelTarget"] = {
+    LabelsAre.classes: "class",
+    LabelsAre.numbers: "number",
+    LabelsAre.sets: "set",
+}
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, JSON Lines or Parquet file.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, JSON, Parquet or .xlsx file.")]
 Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the labels.")]
 Ignore = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="A column not to learn from. May be repeated.")
 ]
-TaskOption = Annotated[Task | None, typer.Option(help="What the labels are. Default: judged from them.")]
+TaskOption = Annotated[LabelsAre | None, typer.Option(help="What the labels are. Default: judged from them.")]
 Metric = Annotated[
     str | None, typer.Option(help="accuracy, balanced-accuracy or r2. Default: judged from the labels.")
 ]
 Encoding = Annotated[str, typer.Option(help="The file's text encoding.")]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the first row names the columns. Default: it must."),
+]
+Precision = Annotated[
+    str | None,
+    typer.Option(metavar="P|none", help="The share of accepted labels that must be right. Default: 0.95."),
+]
+Tolerance = Annotated[float | None, typer.Option(min=0, help="How far off an accepted number may be.")]
 TextEncoder = Annotated[
     str | None,
     typer.Option(help="english (the default), multilingual, tfidf (no download) or a fastembed model."),
@@ -58,29 +75,45 @@ def simulate(
     ] = None,
     rounds: Annotated[int, typer.Option(min=6, max=1000, help="Batches to label.")] = 20,
     seeds: Annotated[int, typer.Option(min=3, max=1000, help="Repeats, each with its own split.")] = 10,
+    model: Annotated[
+        str | None, typer.Option(metavar="MODULE:NAME", help="Your own scikit-learn estimator.")
+    ] = None,
+    precision: Precision = None,
+    tolerance: Tolerance = None,
+    finish_rows: Annotated[
+        int, typer.Option(min=100, metavar="N", help="The most rows on which to count the labels to finish.")
+    ] = 2000,
     task: TaskOption = None,
     metric: Metric = None,
     ignore: Ignore = None,
     text_encoder: TextEncoder = None,
     encoding: Encoding = "utf-8",
+    header: Header = None,
 ) -> None:
     """Replay labelling on a labelled file, and report the labels saved."""
     from joblib import cpu_count
 
     from influsub_al import simulation
-    from influsub_al.features import DEFAULT_TEXT_ENCODER
-    from influsub_al.simulation.report import check_plot_format
-    from influsub_al.tables.files import check_destination
+    from influsub_al.cli.options import load_estimator, read_precision
+    from influsub_al.features.text_encoder import DEFAULT_TEXT_ENCODER
+    from influsub_al.simulation.summary import check_plot_format
+    from influsub_al.tables.writing import check_destination
 
     plot = plot or Path(f"{file.name.removesuffix('.gz').rsplit('.', 1)[0]}-simulation.png")
     check_plot_format(plot)
     check_destination(plot, file)
-    _, examples = _read(file, label, task, ignore, encoding)
-    with _progress_bars() as stages:
+    goal = 0.95 if precision is None else read_precision(precision)
+    estimator = load_estimator(model, Path.cwd()) if model else None
+    _, examples, target = _read(file, label, task, ignore, encoding, header)
+    with progress_bars() as stages:
         result = simulation.simulate(
             examples.features,
             examples.labels,
-            target=examples.target,
+            target=target,
+            model=estimator,
+            precision=goal,
+            tolerance=tolerance,
+            finish_rows=finish_rows,
             batch_size=batch_size,
             rounds=rounds,
             seeds=seeds,
@@ -110,21 +143,22 @@ def subsample(
     ignore: Ignore = None,
     text_encoder: TextEncoder = None,
     encoding: Encoding = "utf-8",
+    header: Header = None,
 ) -> None:
     """Write the rows of a labelled file that teach a model the most."""
-    from influsub_al.features import DEFAULT_TEXT_ENCODER
+    from influsub_al.features.text_encoder import DEFAULT_TEXT_ENCODER
     from influsub_al.simulation.scoring import TITLES
     from influsub_al.simulation.subsample import scored_subsample
     from influsub_al.tables.files import check_rows_destination, write_rows
 
     check_rows_destination(out, file)
-    table, examples = _read(file, label, task, ignore, encoding)
-    with _progress_bars() as stages:
+    table, examples, target = _read(file, label, task, ignore, encoding, header)
+    with progress_bars() as stages:
         result = scored_subsample(
             examples.features,
             examples.labels,
             size,
-            target=examples.target,
+            target=target,
             metric=metric,
             text_encoder=text_encoder or DEFAULT_TEXT_ENCODER,
             seed=seed,
@@ -150,23 +184,33 @@ def subsample(
 
 
 def _read(
-    file: Path, label: str, task: Task | None, ignore: list[str] | None, encoding: str
-) -> tuple["Table", "Examples"]:
+    file: Path,
+    label: str,
+    task: LabelsAre | None,
+    ignore: list[str] | None,
+    encoding: str,
+    header: bool | None,
+) -> tuple["Table", "Examples", "Target"]:
     from influsub_al.tables import labelled_examples, read_table
 
-    table = read_table(file, encoding=encoding, ignore=ignore or ())
+    table = read_table(file, encoding=encoding, ignore=ignore or (), header=header, label=label)
     examples = labelled_examples(table, label, TARGETS.get(task))
-    if unlabelled := len(table.frame) - len(examples.labels):
-        typer.echo(f"Left out {unlabelled:,} of {len(table.frame):,} rows: they have no label.", err=True)
+    if examples.target == "set":
+        raise InputError(
+            f"Column {table.column(label)!r} holds several labels a row, which this command does not take. "
+            "Pass --task classes to make each combination a class."
+        )
+    for note in examples.notes:
+        typer.echo(note, err=True)
     if task is None and examples.labels.dtype != object and not (examples.labels % 1).any():
         taken, other = ("classes", "numbers") if examples.target == "class" else ("numbers", "classes")
         if len(set(examples.labels)) > 2:
             typer.echo(f"Taking the labels as {taken}. If they are {other}, pass --task {other}.", err=True)
-    return table, examples
+    return table, examples, examples.target
 
 
 @contextmanager
-def _progress_bars() -> Iterator["Stages"]:
+def progress_bars() -> Iterator["Stages"]:
     """A bar for each stage that reports progress, on standard error if that is a terminal."""
     from rich.console import Console
     from rich.progress import Progress

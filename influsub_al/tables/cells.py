@@ -11,7 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 # These stand for a missing value among numbers and dates. Among words they are words.
-GAPS = r"(?i)^(n/?a|n\.a\.|na[nt]|null|none|nil|missing|unknown|\\n|<na>|[-+]?inf(inity)?|[-–—?.]+|#[a-z/0]+[!?]|#n/a)$"
+GAPS = (
+    r"(?i)^(n/?a|n\.a\.|na[nt]|null|none|nil|missing|unknown|\\n|<na>|"
+    r"[-+]?inf(inity)?|[-–—?.]+|#[a-z/0]+[!?]|#n/a)$"
+)
 
 
 SAMPLE_ROWS = 300
@@ -46,6 +49,10 @@ def as_texts(column: pd.Series) -> pa.ChunkedArray:
     return pc.if_else(is_empty, None, texts) if pc.any(is_empty).as_py() else texts
 
 
+def tidy_text(text: str) -> str:
+    return str(tidy(as_texts(pd.Series([text])))[0].as_py())
+
+
 def tidy(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the differences that nobody meant: of accents' encodings, spaces, and TRUE against True."""
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
@@ -77,7 +84,7 @@ def sample_of(column: pd.Series) -> pa.ChunkedArray:
 
 def is_filled(texts: pa.ChunkedArray) -> NDArray[np.bool_]:
     """Where a cell of a column of numbers or dates claims to hold one."""
-    return np.asarray(texts.is_valid()) & ~matches(texts, GAPS)
+    return np.logical_and(texts.is_valid(), ~matches(texts, GAPS))
 
 
 def as_vector(cell: Any) -> NDArray[np.float32] | None:

@@ -12,7 +12,8 @@ from influsub_al.tables.cells import as_texts
 
 ISO = r"^\d{4}[-/.]\d\d?[-/.]\d\d?([ T]\d.{0,30})?$"
 SPELLED = (
-    r"^(?:[A-Za-z]{3,9},? )??(\d\d?|[A-Za-z]{3,9})[-/. ]+(\d\d?|[A-Za-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{4}|\d\d)"
+    r"^(?:[A-Za-z]{3,9},? )??(\d\d?|[A-Za-z]{3,9})[-/. ]+(\d\d?|[A-Za-z]{3,9})(?:st|nd|rd|th)?"
+    r"[-/., ]+(\d{4}|\d\d)"
     r"(?:,?[ T](\d\d?)(:\d\d[\d:.]*) ?([AaPp][Mm])?(.{0,6}))?$"
 )
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905

@@ -57,8 +57,8 @@ def _records(file: TextFile, separator: str, *, quoted: bool, strict: bool = Tru
             taken.append(line)
             yield line
 
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting)
+    mark = '"' if quoted else None
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict, quotechar=mark)
     try:
         for cells in reader:
             if cells:
@@ -135,7 +135,7 @@ def _split(file: TextFile, separator: str, header: bool | None, *, quoted: bool)
         if (row := _swallowing_row(table, spanning, separator)) is not None:
             raise InputError(
                 f"{place(row)} opens a quotation mark that closes only lines later, and those lines look "
-                'like rows. Delete the mark, or save the table as .xlsx or JSON Lines.'
+                "like rows. Delete the mark, or save the table as .xlsx or JSON Lines."
             )
         notes.append(f"Read {counted(len(spanning), 'row')} with line breaks inside quotation marks.")
     columns = [pd.Series(pd.arrays.ArrowExtensionArray(column)) for column in table.columns]
@@ -156,7 +156,9 @@ def _regular_cells(data: pa.Buffer, separator: str, width: int, has_quotes: bool
             pa.BufferReader(data),
             # Arrow fails on a row longer than two blocks, so none past the limit gets through.
             arrow_csv.ReadOptions(column_names=names, block_size=MAX_CELL_CHARACTERS // 4, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=separator, quote_char=has_quotes and '"', newlines_in_values=has_quotes),
+            arrow_csv.ParseOptions(
+                delimiter=separator, quote_char=has_quotes and '"', newlines_in_values=has_quotes
+            ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             memory_pool=pa.system_memory_pool(),  # so that NumPy can reuse what each typed column frees
         )
@@ -212,7 +214,9 @@ def _swallowing_row(table: pa.Table, spanning: list[int], separator: str) -> int
     suspects = []
     for row, *cells in zip(spanning, *table.take(spanning).to_pydict().values(), strict=True):
         lines = [line.split(separator) for line in separator.join(cells).splitlines()]
-        are_full = separator == "\t" and len(lines) > 2 and all(len(line) == width and line[0] for line in lines)
+        are_full = (
+            separator == "\t" and len(lines) > 2 and all(len(line) == width and line[0] for line in lines)
+        )
         breaks_between_rows = sum(
             min(len(before), len(after)) >= width > 1
             and (are_full or shape(before[-1]) in ends or shape(after[0]) in starts)

@@ -34,16 +34,21 @@ def labelled_examples(table: Table, label: str, target: LabelTarget | None = Non
     labels = pd.Series([column.values[row] for row in positions])
     if (distinct := labels.nunique()) < 2:
         raise InputError(f"Column {name!r} has {distinct} different labels. At least 2 are needed.")
-    if column.target == "class" and distinct > max(FEW_CLASSES, len(labels) / 2):
-        raise InputError(
-            f"Column {name!r} has {distinct:,} different values in {len(labels):,} rows, "
-            "too many to be classes. Is it the label?"
-        )
+    if column.target == "class":
+        check_classes_are_few(name, distinct, len(labels))
     features, notes = useful_columns(table, table.frame.drop(columns=name).iloc[positions])
     notes += column.notes
     if unlabelled := len(table.frame) - len(labels):
         notes.append(f"Left out {unlabelled:,} of {len(table.frame):,} rows: they have no label.")
     return Examples(features, np.array(labels), column.target, positions, notes)
+
+
+def check_classes_are_few(column: str, classes: int, rows: int) -> None:
+    if classes > max(FEW_CLASSES, rows / 2):
+        raise InputError(
+            f"Column {column!r} has {classes:,} different values in {rows:,} rows, "
+            "too many to be classes. Is it the label?"
+        )
 
 
 def useful_columns(table: Table, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

@@ -62,10 +62,10 @@ def read_table(
     return Table(path, frame, measured, notes, parsed, lambda: named_columns(parse(), []))
 
 
-def read_cells(path: Path, *, encoding: str = "utf-8") -> Parsed:
-    """A file with a header, split into cells of which none is judged."""
+def read_cells(path: Path) -> Parsed:
+    """A file with a header, split into cells of which none is judged. What is not UTF-8 reads as U+FFFD."""
     with reading_file(path):
-        return _parser(path, encoding, header=True)()
+        return _parser(path, "utf-8", header=True, errors="replace")()
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def reading_file(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: it does not fit in this machine's memory.") from error
 
 
-def _parser(path: Path, encoding: str, header: bool | None) -> Callable[[], Parsed]:
+def _parser(path: Path, encoding: str, header: bool | None, errors: str = "strict") -> Callable[[], Parsed]:
     """CSV is split again when its cells are wanted: they take more memory than the file itself."""
     if suffix_of(path) in UNREADABLE:
         raise InputError(f"{suffix_of(path)} files are not read. Save it as CSV or .xlsx.")
@@ -86,7 +86,7 @@ def _parser(path: Path, encoding: str, header: bool | None) -> Callable[[], Pars
     kind = FORMATS.get(suffix_of(path))
     if kind in ("Parquet", "Excel"):
         return cache(lambda: parse_parquet(path) if kind == "Parquet" else parse_workbook(path, header))
-    file = TextFile(path, encoding)
+    file = TextFile(path, encoding, errors)
 
     def parse() -> Parsed:
         try:

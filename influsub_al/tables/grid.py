@@ -112,8 +112,8 @@ def _header_is_data(parsed: Parsed) -> bool:
     counts = [float(name) for name in parsed.names if re.fullmatch(r" *\d+(\.\d+)? *", name)]
     steps = {second - first for first, second in pairwise(counts)}
     # Columns may be named 0, 1, 2, or by years or wavelengths.
-    are_a_scale = steps and min(steps) > 0 and (steps == {1} or len(counts) > 4)
-    are_a_scale = are_a_scale and np.ptp(np.flatnonzero(is_number)) < len(counts)
+    are_rising = steps == {1} or (len(counts) > 4 and min(steps) > 0)
+    are_a_scale = are_rising and np.ptp(np.flatnonzero(is_number)) < len(counts)
     numbers = recurring = names_like = 0
     for at in np.flatnonzero(is_named)[:TOP_ROWS]:
         name, top = parsed.names[at].strip(), as_texts(parsed.columns[at][:TOP_ROWS])

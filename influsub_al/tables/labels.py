@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -13,8 +14,8 @@ import pandas as pd
 
 from influsub_al.errors import InputError
 from influsub_al.rows.targets import FEW_CLASSES, Target, guess_target
-from influsub_al.tables.cells import as_texts, spell, tidy
-from influsub_al.tables.grid import counted
+from influsub_al.tables.cells import as_texts, is_filled, spell, tidy
+from influsub_al.tables.grid import Parsed, counted
 from influsub_al.tables.measures import MIXED_UNITS, Measure, measure_columns
 from influsub_al.tables.numbers import read_numbers
 from influsub_al.tables.table import Table, listed
@@ -38,28 +39,36 @@ class LabelColumn:
 def read_labels(table: Table, name: str, target: LabelTarget | None = None) -> LabelColumn:
     is_spelled = pd.api.types.infer_dtype(table.frame[name]) == "string"
     column = table.frame[name] if is_spelled else table.cells[name]
-    cells = tidy(as_texts(column)).to_pylist()
+    return read_label_column(column, name, table.parsed, target, table.measured.values())
+
+
+def read_label_column(
+    column: pd.Series, name: str, parsed: Parsed, target: LabelTarget | None, beside: Iterable[Measure]
+) -> LabelColumn:
+    cells = (texts := tidy(as_texts(column))).to_pylist()
     counts = Counter(filter(None, cells))
     are_codes = all(len(cell) == 2 and cell.isupper() for cell in counts)  # EU, NA, SA
     gaps = Counter({cell: counts.pop(cell) for cell in sorted(NO_LABEL & set(counts)) if not are_codes})
     column = column.mask(np.array([cell in gaps for cell in cells]), None)
 
-    measure = measure_columns({name: column}, table.parsed.separator, table.measured.values()).get(name)
+    measure = measure_columns({name: column}, parsed.separator, beside).get(name)
     measure = measure if measure and measure.kind == "number" else None
     notes: list[str] = []
     values: list[Any]
+    is_guessed = target is None
     if target == "number" or (target is None and measure and _are_quantities(measure, column, cells)):
         numbers = (
             read_numbers(column, measure.marks[0], measure.unit) if measure else read_numbers(column, ".", "")
         )
         values, target = [None if np.isnan(number) else number for number in numbers.tolist()], "number"
         unread = [row for row, cell in enumerate(cells) if cell in counts and values[row] is None]
-        for row in [measure.doubtful_row] if measure else unread:
+        for row in [measure.doubtful_row] if measure else np.array(unread, int)[is_filled(texts)[unread]]:
             if row is not None:
                 raise InputError(
-                    f"{table.parsed.place(row)}, column {name!r} holds text such as {cells[row][:40]!r}, but "
-                    f"{measure.doubt if measure else 'the labels should be numbers'}. Correct that, or "
-                    "pass --task classes."
+                    f"{parsed.place(row)}, column {name!r} holds text such as {cells[row][:40]!r}, but "
+                    f"{measure.doubt if measure else 'the labels should be numbers'}. Correct that."
+                    + " If the labels are classes, pass --task classes."
+                    * is_guessed
                 )
         gaps.update(cells[row] for row in unread)
         notes += [f"Read the labels as {measure.note}."] if measure and measure.note != "numbers" else []

@@ -19,7 +19,8 @@ SPELLED = (
     rf"(?P<unit>[%‰{CURRENCIES}]|[\pL°][\pL°²³/]{{0,8}}\.?)?(?P<close>\)?)$"
 )
 DIGITS_BY_MARK = {
-    mark: rf"^(\d*|[1-9]\d{{0,2}}(\d?[{group}'’{SPACES}]\d\d)*([{group}'’{SPACES}]\d{{3}})+)([{mark}]\d*)?([eE].+)?$"
+    mark: rf"^(\d*|[1-9]\d{{0,2}}(\d?[{group}'’{SPACES}]\d\d)*([{group}'’{SPACES}]\d{{3}})+)"
+    rf"([{mark}]\d*)?([eE].+)?$"
     for mark, group in (".,", ",.")
 }
 
@@ -37,7 +38,7 @@ class Spelled:
 
 
 def read_numbers(column: pd.Series, decimal: str, unit: str) -> NDArray[np.float64]:
-    """NaN for a cell in another spelling or unit. A currency sign may be left off, and so may a zero's unit."""
+    """NaN for another spelling or unit. A currency sign may be left off, and so may a zero's unit."""
     typed, texts = typed_and_texts(column)
     if texts.null_count == len(texts):
         return typed

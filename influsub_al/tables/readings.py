@@ -35,7 +35,6 @@ class Reading:
     unit: str = ""
     day_first: bool = False
     width: int = 0  # of a vector; 0 for any
-    doubtful_row: None = None
 
     def read(self, column: pd.Series) -> Any:
         """An array of floats or of days since 1970, or a list of strings or of vectors.

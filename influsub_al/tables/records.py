@@ -64,8 +64,9 @@ def _loads(text: str, first_line: int) -> Any:
     try:
         return json.loads(text.rstrip())
     except (ValueError, RecursionError) as error:
+        line = first_line + getattr(error, "lineno", 1) - 1
         raise InputError(
-            f"Line {first_line + getattr(error, 'lineno', 1) - 1} is not JSON ({getattr(error, 'msg', error)}). "
+            f"Line {line} is not JSON ({getattr(error, 'msg', error)}). "
             "The file must hold one object a line, or one array of objects."
         ) from error
 
@@ -117,8 +118,8 @@ def _annotated(parsed: Parsed, tasks: list[dict[str, Any]]) -> tuple[Parsed, lis
         # Where several may be ticked, an annotation with none ticked says that none apply.
         takes_several = any(len(answers.get(name, ())) > 1 for task in given for answers in task)
         outvoted = tied = 0
-        for record, task in zip(records, given, strict=True):
-            votes = Counter(json.dumps(one.get(name, [])) for one in task if takes_several or name in one)
+        for record, people in zip(records, given, strict=True):
+            votes = Counter(json.dumps(one.get(name, [])) for one in people if takes_several or name in one)
             ranked = votes.most_common(2)
             is_tied = len(ranked) == 2 and ranked[0][1] == ranked[1][1]
             answer = json.loads(ranked[0][0]) if ranked and not is_tied else None
@@ -126,8 +127,8 @@ def _annotated(parsed: Parsed, tasks: list[dict[str, Any]]) -> tuple[Parsed, lis
             tied, outvoted = tied + is_tied, outvoted + (len(ranked) == 2 and not is_tied)
         if tied or outvoted:
             notes.append(
-                f"Annotators disagree on {name!r}: took the commonest answer for {counted(outvoted, 'task')}, "
-                f"and no label for {counted(tied, 'tie')}."
+                f"Annotators disagree on {name!r}: took the commonest answer for "
+                f"{counted(outvoted, 'task')}, and no label for {counted(tied, 'tie')}."
             )
     return replace(parsed, notes=notes, answers=names), records
 

@@ -19,13 +19,13 @@ def is_gzipped(path: Path) -> bool:
 
 
 class TextFile:
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, encoding: str, errors: str) -> None:
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except LookupError as error:
             raise InputError(f"There is no text encoding named {encoding!r}.") from error
-        self.path, self.encoding = path, encoding
-        self.is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        self.path, self.encoding, self._errors = path, encoding, errors
+        self._is_utf8 = codecs.lookup(encoding).name == "utf-8" and errors == "strict"
         self._stored: bytes | None = None
         if is_gzipped(path):
             with self._open() as file:
@@ -36,6 +36,9 @@ class TextFile:
         if self._stored is not None:
             return io.BytesIO(self._stored)
         return cast(IO[bytes], gzip.open(self.path)) if is_gzipped(self.path) else self.path.open("rb")
+
+    def _open_text(self) -> IO[str]:
+        return io.TextIOWrapper(self._open(), self.encoding, self._errors, newline="")
 
     def count_lines(self, *, up_to: int) -> int:
         count = 0
@@ -48,11 +51,11 @@ class TextFile:
         """The text as UTF-8. From now on a change to the file does not show."""
         with self._open() as file:
             self._stored = self._stored or file.read()
-        return self._stored if self.is_utf8 else self._stored.decode(self.encoding).encode()
+        return self._stored if self._is_utf8 else self._stored.decode(self.encoding, self._errors).encode()
 
     def lines(self) -> Iterator[str]:
         """With their line ends, and without byte-order marks, which joined files have further down too."""
-        with io.TextIOWrapper(self._open(), self.encoding, newline="") as file:
+        with self._open_text() as file:
             for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise InputError(
@@ -61,12 +64,12 @@ class TextFile:
                 yield line.removeprefix(BYTE_ORDER_MARK)
 
     def first_character(self) -> str:
-        with io.TextIOWrapper(self._open(), self.encoding) as file:
+        with self._open_text() as file:
             return file.read(4096).lstrip(BYTE_ORDER_MARK).lstrip()[:1]
 
     @cached_property
     def mark(self) -> str:
-        with io.TextIOWrapper(self._open(), self.encoding) as file:
+        with self._open_text() as file:
             return BYTE_ORDER_MARK * (file.read(1) == BYTE_ORDER_MARK)
 
     def join(self, records: Iterable[str]) -> bytes:
