@@ -1,7 +1,10 @@
 """Active learning and subsampling by influence on validation loss."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from influsub_al.saved import OldModules
 
 if TYPE_CHECKING:
     from influsub_al.features.featurizer import Featurizer
@@ -41,6 +44,8 @@ _MODULES = {
     "simulate": "simulation",
     "suspect_labels": "subset.suspects",
 }
+
+sys.meta_path.append(OldModules())  # type: ignore[arg-type]
 
 
 def __getattr__(name: str) -> Any:

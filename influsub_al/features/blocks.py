@@ -14,7 +14,7 @@ from scipy import sparse
 
 COMMON = 5  # rows must have a word or a category for it to be stored
 MAX_LEVELS = 5_000
-BUCKETS_PER_RARE_VALUE = 4
+BUCKETS_PER_RARE_VALUE, FEWEST_BUCKETS = 4, 16
 SKEWED = 2.0
 MAX_DEVIATIONS = 8.0
 
@@ -30,7 +30,8 @@ class Vocabulary:
     def of(cls, rows_with: Mapping[str, int], most: int, most_buckets: int) -> Self:
         common = sorted((-count, value) for value, count in rows_with.items() if count >= COMMON)[:most]
         places = {value: place for place, value in enumerate(sorted(value for _, value in common))}
-        return cls(places, min(BUCKETS_PER_RARE_VALUE * (len(rows_with) - len(places)), most_buckets))
+        wanted = BUCKETS_PER_RARE_VALUE * (len(rows_with) - len(places))
+        return cls(places, min(max(wanted, FEWEST_BUCKETS), most_buckets) if wanted else 0)
 
     def count(self, rows: Iterable[Iterable[str]]) -> sparse.csr_matrix:
         """How often each row has the values of each place."""
@@ -84,7 +85,7 @@ class Vectors:
 
 @dataclass(frozen=True)
 class Scale:
-    """A standardised number, and a flag if it has gaps. A long tail, as of prices, is pulled in by arcsinh."""
+    """A standardised number, and a flag if it has gaps. A long tail, as of prices, is first pulled in."""
 
     column: str
     has_gaps: bool

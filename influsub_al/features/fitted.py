@@ -9,7 +9,7 @@ import pandas as pd
 
 from influsub_al.errors import InputError
 from influsub_al.features.encoding import Cache, Encoding, Fetch, MemoryCache, Values, read_values
-from influsub_al.features.fields import Field, row_of
+from influsub_al.features.fields import Field, Row, row_of
 from influsub_al.features.given import (
     NOT_FINITE,
     ONLY_COLUMN,
@@ -47,7 +47,11 @@ class Fitted:
         self, datas: Sequence[Mapping[str, Any]], cache: Cache | None, fetch: Fetch | None
     ) -> tuple[Rows, dict[int, str]]:
         """The inputs of the usable tasks, and for the position of each other one the cause."""
-        rows = [row_of(self.fields, data) for data in datas]
+        return self.transform_rows([row_of(self.fields, data) for data in datas], cache, fetch)
+
+    def transform_rows(
+        self, rows: Sequence[Row], cache: Cache | None, fetch: Fetch | None
+    ) -> tuple[Rows, dict[int, str]]:
         cells = frame_of(rows).reindex(columns=[column.name for column in self.columns])
         encoded = Encoding(self.columns, cache or MemoryCache(), fetch).encode(cells)
         problems = encoded.problems | dict.fromkeys(encoded.empty, emptiness(self.fields))

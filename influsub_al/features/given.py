@@ -40,9 +40,8 @@ def matrix_or_frame(rows: Rows) -> Rows:
     )
     if len(values) and isinstance(values[0], Mapping):
         return frame_of([{str(name): cell for name, cell in row.items()} for row in values])
-    if len(values) and isinstance(values[0], list | tuple | np.ndarray):
-        if len({np.size(row) for row in values}) == 1:
-            return matrix_or_frame(np.asarray(pd.DataFrame(values.tolist())))
+    if all(isinstance(row, list | tuple | np.ndarray) for row in values) and len(set(map(len, values))) == 1:
+        return matrix_or_frame(np.asarray(pd.DataFrame(values.tolist())))
     return pd.DataFrame({ONLY_COLUMN: values})
 
 

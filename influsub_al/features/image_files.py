@@ -1,6 +1,7 @@
 """An image file as a person sees it."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -21,7 +22,7 @@ _TURNS = {
 }
 
 
-def open_image(content: bytes) -> Image.Image:
+def open_image(content: bytes, eight_bits: Callable[[Image.Image], Image.Image] | None = None) -> Image.Image:
     """Upright, on white, RGB, and shrunk to what the encoders need."""
     try:
         image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
@@ -31,7 +32,7 @@ def open_image(content: bytes) -> Image.Image:
         image.load()
         image = _upright(image)
         if image.mode.startswith(("I", "F")):
-            image = _eight_bits(image)
+            image = (eight_bits or _stretched)(image)
         image = image.convert("RGBA")
     except Image.DecompressionBombError as error:
         raise InputError(f"the image has more than {MAX_PIXELS:,} pixels") from error
@@ -49,7 +50,7 @@ def _upright(image: Image.Image) -> Image.Image:
         return image
 
 
-def _eight_bits(image: Image.Image) -> Image.Image:
+def _stretched(image: Image.Image) -> Image.Image:
     """Deep greys have no fixed white (12 bits in 16, floats up to 1), so their own range is used."""
     greys = np.array(image, dtype=np.float32)
     known = greys[np.isfinite(greys)]

@@ -49,7 +49,7 @@ class Column:
         """Columns of one recipe turn the same cell into the same value."""
         return (
             self.name,
-            replace(self.reading, note="", doubtful_row=None),
+            replace(self.reading, note=""),
             self.encoder,
             self.by_url,
             self.html,

@@ -1,5 +1,6 @@
 """Kernel ridge heads that take their geometry from the unlabelled pool."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,9 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from influsub_al.influence.hessian import row_blocks
@@ -24,7 +27,7 @@ SMOOTHING = 0.25  # how far a labelled row moves towards its neighbours
 SMOOTHING_FADE = 1000  # labels at which the smoothing has halved
 CLASS_PENALTIES = (0.05, 0.15, 0.5)
 SELF_TRAINING_LABELS = 1200  # beyond these it adds more time than accuracy
-GUESSED_CENTRES = 200
+FEWEST_UNLABELLED = 20
 GUESSES_WORTH = 140  # labels, all together
 GUESS_SHARPNESS, GUESS_SHARPNESS_GROWTH = 7.0, 0.7  # scores lie closer together the more classes there are
 NUMBER_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
@@ -35,41 +38,64 @@ _SCALE_ROWS = 500
 
 
 class _KernelHead(BaseEstimator):  # type: ignore[misc]
-    """Least squares with a Matérn plus linear kernel."""
+    """Least squares with a Matérn plus linear kernel. Its centres are labelled rows or made-up points."""
 
-    def __init__(self, pool: PoolGeometry) -> None:
+    def __init__(self, pool: Rows = None) -> None:
         self.pool = pool
 
-    def _rows(self, X: Rows, *, reset: bool) -> Rows:
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float32, reset=reset)
-        return sp.csr_matrix(X) if self.pool.centre is None else X.toarray() if sp.issparse(X) else X
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-    def _fit(self, X: Rows, targets: Floats, penalties: tuple[float, ...]) -> tuple[float, Floats, Floats]:
-        """Returns the best penalty, some rows' targets and their leave-one-out predictions."""
+    def _start(self, X: Rows, y: Any, **options: bool) -> tuple[Rows, Any, PoolGeometry]:
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float32, **options)
+        pool = X if self.pool is None else self.pool
+        pool = pool if isinstance(pool, PoolGeometry) else PoolGeometry.of(pool)
+        if pool.sample.shape[1] != X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, but the pool has {pool.sample.shape[1]}.")
+        self.centre_, self.emphasis_ = pool.centre, pool.emphasis
+        return self._like_the_pool(X), y, pool
+
+    def _like_the_pool(self, X: Rows) -> Rows:
+        return sp.csr_matrix(X) if self.centre_ is None else X.toarray() if sp.issparse(X) else X
+
+    def _fit(
+        self, X: Rows, moved: Rows, targets: Floats, pool: PoolGeometry, penalties: tuple[float, ...]
+    ) -> tuple[float, Floats, Floats]:
+        """Fits the targets at `moved`, on centres at X.
+
+        Returns the best penalty, some rows' targets and their leave-one-out predictions.
+        """
         self.mean_ = targets.mean(axis=0)
         targets = targets - self.mean_
-        stretch = _relevance(X, targets)
-        variance = float(column_variances(self.pool.turn(self.pool.sample[:_SCALE_ROWS])) @ stretch**2)
+        stretch = _relevance(moved, targets)
+        variance = float(column_variances(self._turn(pool.sample[:_SCALE_ROWS])) @ stretch**2)
         self.stretch_ = stretch / np.float32(variance**0.5 or 1)
-        rows = self._embed(X)
+        rows = self._embed(moved)
         order = np.random.default_rng(0).permutation(len(targets))
         tuning = order[:TUNING_ROWS]
         penalty, held_out = _leave_one_out(_kernel(rows[tuning], rows[tuning]), targets[tuning], penalties)
-        self.centres_ = rows[order[:MAX_CENTRES]]
+        self.centres_ = self._embed(X[order[:MAX_CENTRES]])
         if len(targets) > MAX_CENTRES:
             self.weights_ = _solve_on_centres(rows, self.centres_, targets, np.ones(len(targets)), penalty)
         else:
-            gram = _kernel(self.centres_, self.centres_) + penalty * np.eye(len(targets))
+            gram = _kernel(rows[order], self.centres_) + penalty * np.eye(len(targets))
             self.weights_ = np.linalg.solve(gram, targets[order]).astype(np.float32)
         return penalty, targets[tuning] + self.mean_, held_out + self.mean_
 
+    def _turn(self, X: Rows) -> Rows:
+        X = X if self.centre_ is None else X - self.centre_
+        return X if self.emphasis_ is None else X @ self.emphasis_
+
     def _embed(self, X: Rows) -> Rows:
-        X = self.pool.turn(X)
+        X = self._turn(X)
         return X @ sp.diags(self.stretch_) if sp.issparse(X) else X * self.stretch_
 
     def _scores(self, X: Rows) -> Floats:
         check_is_fitted(self, "weights_")
-        return self._checked_scores(self._rows(X, reset=False))
+        X = validate_data(self, X, accept_sparse="csr", dtype=[np.float32, np.float64], reset=False)
+        return self._checked_scores(self._like_the_pool(X))
 
     def _checked_scores(self, X: Rows) -> Floats:
         blocks = (self._embed(X[rows]) for rows in row_blocks(X.shape[0], len(self.weights_)))
@@ -77,8 +103,11 @@ class _KernelHead(BaseEstimator):  # type: ignore[misc]
 
 
 class KernelRegressor(RegressorMixin, _KernelHead):  # type: ignore[misc]
+    """The default model for numbers. `pool` holds the features of all rows, labelled or not."""
+
     def fit(self, X: Rows, y: Any) -> Self:
-        self._fit(self._rows(X, reset=True), np.asarray(y, float).reshape(-1, 1), NUMBER_PENALTIES)
+        X, y, pool = self._start(X, y, y_numeric=True)
+        self._fit(X, X, np.asarray(y, float).reshape(-1, 1), pool, NUMBER_PENALTIES)
         return self
 
     def predict(self, X: Rows) -> Floats:
@@ -86,33 +115,55 @@ class KernelRegressor(RegressorMixin, _KernelHead):  # type: ignore[misc]
 
 
 class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
-    """`y` is one class a row, or a 0/1 matrix of labels. Probabilities are calibrated by leave-one-out."""
+    """The default model for classes. `pool` holds the features of all rows, labelled or not.
+
+    `y` is one class a row, or a 0/1 matrix of labels. Probabilities are calibrated by leave-one-out.
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def fit(self, X: Rows, y: Any) -> Self:
-        y = np.asarray(y)
-        self.multilabel_ = y.ndim == 2
-        self.classes_ = np.arange(y.shape[1]) if self.multilabel_ else np.unique(y)
-        if len(self.classes_) < 2 and not self.multilabel_:
-            raise ValueError("A classifier needs two classes, but the labels hold one class")
-        targets = (y if self.multilabel_ else y[:, None] == self.classes_).astype(np.float32)
+        X, y, pool = self._start(X, y, multi_output=True)
+        targets = self._targets(y.toarray() if sp.issparse(y) else y)
+        # A few last unlabelled rows teach little, and could be worked out from what they did teach.
+        uses_pool = pool.sample.shape[0] >= len(targets) + FEWEST_UNLABELLED and not sp.issparse(X)
         # A label speaks for its neighbourhood, the more so while labels are few.
-        X = self.pool.smoothed(self._rows(X, reset=True), SMOOTHING / (1 + len(y) / SMOOTHING_FADE))
-        penalty, true, held_out = self._fit(X, targets, CLASS_PENALTIES)
-        # On sparse words, guesses from a few labels do more harm than good.
-        if not (self.multilabel_ or sp.issparse(X)) and len(y) <= SELF_TRAINING_LABELS:
-            self._self_train(self._embed(X), targets, penalty)
+        moved = pool.smoothed(X, SMOOTHING / (1 + len(targets) / SMOOTHING_FADE)) if uses_pool else X
+        # A moved row tells of its neighbours, so it may be a centre only of a fit that is then replaced.
+        refits = uses_pool and len(targets) <= SELF_TRAINING_LABELS
+        penalty, true, held_out = self._fit(moved if refits else X, moved, targets, pool, CLASS_PENALTIES)
+        if refits:
+            self._self_train(X, moved, targets, pool, penalty)
         self.sharpness_ = max(np.geomspace(2, 40, 14), key=lambda s: self._likelihood(s, true, held_out))
         return self
 
-    def _self_train(self, rows: Rows, targets: Floats, penalty: float) -> None:
-        """Fits again, now also to pool rows, each with the classes that its neighbourhood seems to have."""
-        sharpness = GUESS_SHARPNESS * len(self.classes_) ** GUESS_SHARPNESS_GROWTH
-        guesses = softmax(sharpness * self._checked_scores(self.pool.neighbourhoods), axis=1)
-        guessed = self._embed(self.pool.sample[: len(guesses)])
-        self.centres_ = np.vstack([rows, guessed[:GUESSED_CENTRES]])
-        worth = np.repeat([1, GUESSES_WORTH / GUESSED_ROWS], [len(targets), len(guesses)])
-        rows, targets = np.vstack([rows, guessed]), np.vstack([targets, guesses]) - self.mean_
-        self.weights_ = _solve_on_centres(rows, self.centres_, targets, worth, penalty)
+    def _targets(self, y: NDArray[Any]) -> Floats:
+        with warnings.catch_warnings(action="ignore"):  # a first batch may well have a class for each row
+            check_classification_targets(y)
+        is_binary = y.ndim == 2 and bool(np.isin(y, (0, 1)).all())
+        self.multilabel_ = is_binary and y.shape[1] > 1
+        if self.multilabel_:
+            self.classes_ = np.arange(y.shape[1])
+            return y.astype(np.float32)
+        self.classes_, codes = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("A classifier needs two classes, but the labels hold one class")
+        return np.equal.outer(codes, np.arange(len(self.classes_))).astype(np.float32)
+
+    def _self_train(self, X: Rows, moved: Rows, targets: Floats, pool: PoolGeometry, penalty: float) -> None:
+        """Fits again, now also to pool rows, each with the class that its neighbourhood seems to have."""
+        worth = np.ones(len(targets))
+        if not self.multilabel_:
+            sharpness = GUESS_SHARPNESS * len(self.classes_) ** GUESS_SHARPNESS_GROWTH
+            guesses = softmax(sharpness * self._checked_scores(pool.neighbourhoods), axis=1)
+            moved, targets = np.vstack([moved, pool.sample[: len(guesses)]]), np.vstack([targets, guesses])
+            worth = np.append(worth, np.full(len(guesses), GUESSES_WORTH / GUESSED_ROWS))
+        self.centres_ = self._embed(np.vstack([X, pool.landmarks]))
+        rows = self._embed(moved)
+        self.weights_ = _solve_on_centres(rows, self.centres_, targets - self.mean_, worth, penalty)
 
     def _likelihood(self, sharpness: float, true: Floats, scores: Floats) -> float:
         prior = -2 * np.log(sharpness / 5) ** 2  # a few labels cannot calibrate

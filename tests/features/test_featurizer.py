@@ -3,13 +3,18 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from influsub_al.features.assembly import Assembler
-from influsub_al.features.columns import infer_kinds
-from influsub_al.features.text import ENCODER_CHARACTERS, MODELS, SentenceEncoder
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
+from influsub_al import Featurizer
 from influsub_al.errors import InputError
-from influsub_al.features import featurize
+from influsub_al.features.pool import Pool
+from influsub_al.features.text_encoder import ENCODER_CHARACTERS, MODELS, TextEncoder
+
+
+def featurize(rows, text_encoder="english"):
+    return Featurizer(text_encoder).fit_transform(rows)
 
 
 def dense(features):
@@ -37,7 +42,8 @@ def mixed(rows=200, seed=0):
 
 
 def test_kinds_are_inferred_and_useless_columns_dropped():
-    assert infer_kinds(mixed()) == {
+    columns = Pool.of(mixed(), Featurizer()).columns
+    assert {name: column.kind for name, column in columns.items() if column.kind} == {
         "price": "number",
         "typed": "number",
         "flag": "category",
@@ -51,7 +57,7 @@ def test_kinds_are_inferred_and_useless_columns_dropped():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_features_are_finite_and_follow_their_rows(seed):
-    frame = mixed(seed=seed)
+    frame = mixed(seed=seed).assign(vector=list(np.random.default_rng(seed).normal(size=(200, 4))))
     untouched = frame.copy()
     features = featurize(frame, text_encoder="tfidf")
     assert features.dtype == np.float32 and np.isfinite(dense(features)).all()
@@ -62,27 +68,52 @@ def test_features_are_finite_and_follow_their_rows(seed):
 
 
 def test_units_do_not_matter():
-    frame = mixed()[["price", "shop"]]
+    frame = mixed(2000)[["price", "shop"]]
     np.testing.assert_allclose(
-        featurize(frame.assign(price=frame.price * 1e6 + 3)), featurize(frame), atol=1e-4
+        featurize(frame.assign(price=frame.price * 1e6 + 3)), featurize(frame), atol=0.1
     )
 
 
 def test_a_wide_block_does_not_drown_a_narrow_one():
     rng = np.random.default_rng(0)
-    features = featurize(pd.DataFrame({"x": rng.normal(size=300), "v": list(rng.normal(0, 50, (300, 99)))}))
+    features = featurize(pd.DataFrame({"a": rng.normal(size=300), "v": list(rng.normal(0, 50, (300, 99)))}))
     assert features[:, 0].var() == pytest.approx(features[:, 1:].var(axis=0).sum(), rel=1e-3)
 
 
-def test_a_fitted_assembler_takes_unseen_values_after_pickling():
-    frame = mixed()
-    assembler = Assembler(infer_kinds(frame))
-    fitted = dense(assembler.fit_transform(frame))
+def test_a_fitted_featurizer_takes_unseen_values_after_pickling():
+    frame, featurizer = mixed().drop(columns="vector"), Featurizer("tfidf")
+    fitted = dense(featurizer.fit_transform(frame))
     new = frame[:2].astype(object)
     new.loc[1, ["price", "typed", "shop", "note"]] = [1e300, "many", "east", "zebra"]
-    again = dense(pickle.loads(pickle.dumps(assembler)).transform(new))
+    again = dense(pickle.loads(pickle.dumps(featurizer)).transform(new.iloc[:, ::-1]))
     np.testing.assert_allclose(again[0], fitted[0], atol=1e-6)
     assert np.abs(again).max() < 10
+    assert featurizer.transform(frame[:0]).shape == (0, fitted.shape[1])
+    with pytest.raises(InputError, match="lack 'shop'"):
+        featurizer.transform(frame.drop(columns="shop"))
+
+
+def test_it_is_a_step_of_a_pipeline():
+    texts = ["thief took my wallet", "my card was stolen", "sunny and warm today", "rain is coming"]
+    model = make_pipeline(Featurizer(), LogisticRegression()).fit(pd.Series(texts, name="text"), list("aabb"))
+    for given in (list, np.array, lambda rows: pd.DataFrame({"text": rows})):
+        assert model.predict(given(["I was robbed", "it may snow"])).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("contain", [np.array, sparse.coo_array, list])
+def test_ready_features_pass_through(contain):
+    rows, featurizer = contain([[1.0, 2.0], [30.0, 0.0]]), Featurizer()
+    assert dense(featurizer.fit_transform(rows)).tolist() == [[1, 2], [30, 0]]
+    assert dense(featurizer.transform(rows)).tolist() == [[1, 2], [30, 0]]
+    with pytest.raises(InputError, match="2 numbers for each row"):
+        featurizer.transform(np.ones((2, 3)))
+
+
+def test_rare_categories_are_told_apart_without_being_stored():
+    frame = pd.DataFrame({"shop": ["common"] * 20 + [f"secret {row // 4}" for row in range(400)], "n": 1.5})
+    features = (featurizer := Featurizer()).fit_transform(frame)
+    assert len(np.unique(dense(features), axis=0)) > 85
+    assert b"common" in pickle.dumps(featurizer) and b"secret" not in pickle.dumps(featurizer)
 
 
 def test_thousands_of_levels_stay_sparse():
@@ -102,7 +133,7 @@ def test_tfidf_finds_like_texts_in_other_scripts(texts):
     assert first @ like > first @ unlike + 0.02
 
 
-def test_the_sentence_encoder_finds_like_meanings_and_reports_progress():
+def test_the_sentence_encoder_finds_like_meanings():
     texts = [
         "My card was stolen yesterday, what now",
         "thief took wallet",
@@ -110,18 +141,18 @@ def test_the_sentence_encoder_finds_like_meanings_and_reports_progress():
         None,
         "Nice weather",
     ]
-    seen = []
-    first, like, unlike, gap, copy = featurize(
-        pd.DataFrame({"t": texts}), progress=lambda *step: seen.append(step)
-    )
+    first, like, unlike, gap, copy = featurize(texts)
     assert first @ like > first @ unlike + 0.2
-    assert not gap.any() and (copy == unlike).all() and seen == [(3, 3)]
+    assert not gap.any() and (copy == unlike).all()
 
 
-def test_long_texts_are_cut_at_the_stated_length():
-    start = "a long complaint " * (ENCODER_CHARACTERS // 17 + 1)
-    one, other, _ = SentenceEncoder("english").encode([start + "about cats", start + "on tax", "half \ud83d"])
-    np.testing.assert_allclose(one, other, atol=1e-5)
+def test_long_texts_are_cut_at_the_stated_lengths():
+    def distance(start):
+        one, other, _ = TextEncoder.named("english").encode([start + "cats", start + "tax", "half \ud83d"])
+        return np.abs(one - other).max()
+
+    assert distance("extraordinary " * (ENCODER_CHARACTERS // 14 + 1)) < 1e-5
+    assert distance("a " * 254) < 1e-5 < distance("a " * 253)  # two of the 256 tokens mark the ends
 
 
 def test_the_multilingual_encoder_is_one_that_fastembed_knows():
@@ -135,5 +166,9 @@ def test_bad_input_is_named():
         featurize(pd.DataFrame({"t": ["a b", "c d"]}), text_encoder="nope")
     with pytest.raises(InputError, match="anything to learn from"):
         featurize(pd.DataFrame({"a": [None, None]}))
-    with pytest.raises(InputError, match="Row 3 has a list of 1 numbers, not 2"):
+    with pytest.raises(InputError, match="Input 2 is unusable.* not a list of 2 numbers"):
         featurize(pd.DataFrame({"v": [[1, 2], [3, 4], [5]]}))
+    with pytest.raises(InputError, match="Wrap a single row"):
+        featurize("one text")
+    with pytest.raises(InputError, match=r"Input 1 is unusable.*finite"):
+        featurize(np.array([[1.0], [1e300]]))

@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_circles, make_classification
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from influsub_al.models import default_model, heads, linear_model
+from influsub_al.models import KernelClassifier, KernelRegressor, default_model, heads, linear_model
 
 
 @pytest.mark.parametrize("contain", [np.asarray, sp.csr_matrix])
@@ -91,3 +92,18 @@ def test_leave_one_out_equals_refits():
 def test_constant_features_give_the_commonest_class():
     X = np.ones((30, 60))
     assert set(default_model("choice", X).fit(X[:5], list("aabab")).predict(X)) == {"a"}
+
+
+@parametrize_with_checks([KernelClassifier(), KernelRegressor()])
+def test_the_heads_pass_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_plain_rows_as_the_pool_give_the_default_model():
+    X, y = load_digits(return_X_y=True)
+    expected = default_model("choice", X).fit(X[:60], y[:60]).predict_proba(X)
+    np.testing.assert_array_equal(
+        clone(KernelClassifier(pool=X)).fit(X[:60], y[:60]).predict_proba(X), expected
+    )
+    with pytest.raises(ValueError, match="64 features, but the pool has 9"):
+        KernelClassifier(pool=X[:, :9]).fit(X, y)
