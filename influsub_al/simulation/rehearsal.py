@@ -52,12 +52,8 @@ class Rehearsal:
         while True:
             self._answer(labeller, batch)
             labeller.train()
-            if model := labeller.learner.model:
-                predicted = np.array(
-                    [self.kind.plain(label) for label, _ in model.guess(X_test)], self.y.dtype
-                )
-            else:  # all labels so far are the same
-                predicted = np.repeat(self.y[batch[:1]], len(test))
+            model = labeller.learner.model  # there is none while all labels are the same
+            predicted = model.estimator.predict(X_test) if model else np.repeat(self.y[batch[:1]], len(test))
             scores.append(float(metric(self.y[test], predicted)))
             if len(scores) == rounds:
                 return scores
