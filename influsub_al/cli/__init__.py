@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 
 from influsub_al import __version__
-from influsub_al.cli import label_studio, tables
+from influsub_al.cli import label_studio, local, sheets, tables
 from influsub_al.errors import InputError
 
 # Plain output: Rich is slow to import, and its tracebacks can print local variables such as the token.
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
+app.add_typer(sheets.app)
+app.add_typer(local.app)
 app.add_typer(label_studio.app)
 app.add_typer(tables.app)
 

@@ -1,22 +1,24 @@
 """The commands that talk to Label Studio. The token comes from the environment, where `ps` cannot show it."""
 
 import json
-import logging
 import os
 import signal
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from influsub_al.errors import needs_extra
+from influsub_al.cli.options import Precision, Tolerance, log_to_terminal, read_precision
+from influsub_al.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
     from influsub_al.label_studio.api import Api
 
 app = typer.Typer()
+
+FEW_WAITING = 5
 
 Url = Annotated[str, Option(help="Label Studio's address, such as http://localhost:8080.")]
 ProjectId = Annotated[int, Option("--project", min=1, help="The number in the project's address.")]
@@ -33,15 +35,12 @@ def _api(url: str, project: int, link_url: str | None = None) -> "Api":
     return Api(url, os.environ.get("LABEL_STUDIO_API_KEY", ""), project, link_url)
 
 
-def log_to_terminal() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("influsub").setLevel(logging.INFO)
-
-
 @app.command()
 def serve(
     url: Url,
     project: ProjectId,
+    precision: Precision = "0.95",
+    tolerance: Tolerance = None,
     batch_size: Annotated[int, Option(help="Labels between rounds.")] = 20,
     epsilon: Annotated[float, Option(help="The share of random picks, which check the model.")] = 0.1,
     prelabels: Annotated[bool, Option(help="Show the model's label on its picks.")] = True,
@@ -88,9 +87,11 @@ def serve(
     """
     api = _api(url, project, link_url)
     with needs_extra("label-studio"):
-        from influsub_al.label_studio.backend import Backend, Listening
-        from influsub_al.label_studio.options import Options
+        from influsub_al.server.backend import Backend, Listening
+        from influsub_al.server.options import Options
     options = Options(
+        precision=read_precision(precision),
+        tolerance=tolerance,
         batch_size=batch_size,
         epsilon=epsilon,
         prelabels=prelabels,
@@ -128,94 +129,110 @@ def audit(
     control: Control = None,
     state: StateFolder = None,
 ) -> None:
-    """Find out which of the model's labels can be accepted.
+    """Check today's model now, without waiting for the loop to do so.
 
     The first run freezes the model and queues a random sample. Later runs report on it.
     """
     api = _api(url, project)
     with needs_extra("label-studio"):
-        from influsub_al.label_studio import commands
-        from influsub_al.label_studio.audit import Terms
-        from influsub_al.label_studio.state import open_state
+        from influsub_al.labelling.finishing.report import describe_audit
+        from influsub_al.labelling.finishing.terms import Terms
+        from influsub_al.server import commands
+        from influsub_al.server.folder import open_state
     terms = Terms(precision, size, tolerance)
     with closing(open_state(api, state)) as opened:
         source = commands.open_project(api, opened, control)
         if cancel:
-            commands.cancel_audit(source)
-            typer.echo("There is no audit now.")
-            return
-        report = commands.audit(source, terms, again=again)
-    typer.echo(json.dumps(report) if as_json else "\n".join(_describe_audit(report, api.link())))
-
-
-def _describe_audit(report: dict[str, Any], link: str) -> list[str]:
-    lines = [
-        f"Audit at {report['precision'] * 100:g}% precision, of a model with "
-        f"{report['trained_on']:,} labels: "
-        f"{report['answered']:,} of {report['size']:,} sampled tasks are answered."
-    ]
-    if not report["finished"]:
-        return [*lines, f'Open {link} and press "Label All Tasks". Then run this again for the result.']
-    for name, key, style in (("Accuracy", "accuracy", ".1%"), ("Mean absolute error", "error", ".4g")):
-        if estimate := report[key]:
-            value, low, high = (format(estimate[part], style) for part in ("value", "low", "high"))
-            lines.append(f"{name}: {value} (90% interval {low} to {high})")
-    if report["skipped"]:
-        lines.append(
-            f"{report['skipped']} were skipped or left empty, and count as errors for the threshold."
-        )
-    if report["classes"]:
-        lines.append("\nPrecision  Recall  In sample  Class")
-        for row in report["classes"]:
-            precision, recall = (
-                "-" if row[key] is None else f"{row[key]:.0%}" for key in ("precision", "recall")
+            commands.cancel_audit(source, opened)
+            earlier = source.labeller.standing.audit
+            typer.echo(
+                "The audit is dropped, and the one before stands." if earlier else "There is no audit now."
             )
-            lines.append(f"{precision:>9}  {recall:>6}  {row['in_sample']:>9}  {row['label']}")
-        lines.append("")
-    if report["threshold"] is None:
-        lines.append("No label can be accepted at that precision yet. Label some more, then audit --again.")
-    else:
-        cut = f" with a confidence of {report['threshold']:.3f} or more" if report["threshold"] else ""
-        lines.append(
-            f"Accepted: {report['accepted']:,} labels{cut}. They meet the precision, with 90% certainty."
-        )
-    return [*lines, f"Left for people: {report['left_for_people']:,} tasks. --again starts a new audit."]
+            return
+        if voided := source.labeller.status()["finish"]["voided"]:
+            typer.echo(voided, err=True)
+        report = commands.audit(source, opened, terms, again=again)
+        report["lacks"] = source.config.control.siblings
+        waiting = [api.link(task) for task in source.labeller.standing.sample]
+        typer.echo(json.dumps(report) if as_json else "\n".join(describe_audit(report)))
+        if waiting and not as_json:
+            typer.echo(f'Open {api.link()} and press "Label All Tasks". Then run this again for the result.')
+            if len(waiting) <= FEW_WAITING:
+                typer.echo(f"It waits for {', '.join(waiting)}")
+        for line in source.describe_gaps():
+            typer.echo(line, err=as_json)
 
 
 @app.command()
 def export(
-    url: Url,
-    project: ProjectId,
-    out: Annotated[Path, Option(metavar="FILE", help="A .csv, .jsonl or .parquet file.")],
+    file: Annotated[
+        Path | None,
+        Argument(metavar="[FILE]", help="A file that `next` works on, in place of --url and --project."),
+    ] = None,
+    url: Annotated[str | None, Option(help="Label Studio's address.")] = None,
+    project: Annotated[int | None, Option(min=1, help="The number in the project's address.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv, .tsv, .xlsx, .json, .jsonl or .parquet file.")
+    ] = None,
     save_model: Annotated[
         Path | None, Option(metavar="FILE", help="Also save the model, for joblib.")
     ] = None,
+    write_back: Annotated[
+        bool, Option("--write-back", help="Put the accepted labels into Label Studio, as predictions.")
+    ] = False,
     control: Control = None,
     state: StateFolder = None,
 ) -> None:
-    """Write every task with its human label, or else the model's."""
+    """Write every row with its human label, or else the model's."""
+    if not out and (file or save_model or not write_back):
+        raise InputError("Name the file to write with --out.")
+    if file and out and not (url or project or write_back):
+        from influsub_al.cli.sheets import export_sheet
+
+        return export_sheet(file, out, save_model)
+    if file or not (url and project):
+        raise InputError("Give either a FILE, or the --url and --project of Label Studio.")
     api = _api(url, project)
     with needs_extra("label-studio"):
-        from influsub_al.label_studio import export as exporting
-        from influsub_al.label_studio.state import open_state
-    exporting.check_destinations(out, save_model)
+        from influsub_al.labelling.results import describe_sources
+        from influsub_al.server import commands
+        from influsub_al.server.folder import open_state
+        from influsub_al.tables.writing import RECORD_SUFFIXES, check_destination
+    if out:
+        check_destination(out, suffixes=RECORD_SUFFIXES)
+        if save_model:
+            if save_model.resolve() == out.resolve():
+                raise InputError("--out and --save-model name the same file.")
+            check_destination(save_model)
     with closing(open_state(api, state)) as opened:
-        counts = exporting.export(api, opened, control, out, save_model)
-    typer.echo(
-        f"Wrote {counts.total():,} tasks to {out}: {counts['human']:,} labelled by people, "
-        f"{counts['accepted']:,} accepted by the audit, {counts['guess']:,} guessed, "
-        f"{counts['none']:,} with no label."
-    )
-    if save_model:
-        typer.echo(f"Saved the model to {save_model}.")
+        source = commands.open_project(api, opened, control, keep_data=bool(out))
+        if out:
+            results = commands.export(source, out, save_model)
+            typer.echo(f"Wrote {len(results):,} tasks to {out}: {describe_sources(results)}.")
+        if save_model:
+            typer.echo(f"Saved the model to {save_model}.")
+        if write_back:
+            typer.echo(commands.write_back(source))
+        for line in source.describe_gaps():
+            typer.echo(line)
 
 
 @app.command()
-def detach(url: Url, project: ProjectId, state: StateFolder = None) -> None:
+def detach(
+    url: Url,
+    project: ProjectId,
+    now: Annotated[
+        bool,
+        Option(
+            "--now", help="Remove our predictions at once. A task that is open can then not be submitted."
+        ),
+    ] = False,
+    state: StateFolder = None,
+) -> None:
     """Restore the project's settings, and remove what `serve` added."""
     api = _api(url, project)
     with needs_extra("label-studio"):
-        from influsub_al.label_studio import commands
-        from influsub_al.label_studio.state import open_state
+        from influsub_al.server import commands
+        from influsub_al.server.folder import open_state
     with closing(open_state(api, state)) as opened:
-        typer.echo("\n".join(commands.detach(api, opened)) or "The project holds nothing of ours.")
+        typer.echo("\n".join(commands.detach(api, opened, now=now)) or "The project holds nothing of ours.")

@@ -25,6 +25,7 @@ class Column:
     by_url: bool = False  # a text's cell says where the text is
     html: bool = False
     has_gaps: bool = True
+    unread: int = 0  # cells that were not understood, and count as empty
 
     @property
     def kind(self) -> str | None:
@@ -33,7 +34,9 @@ class Column:
 
     @property
     def note(self) -> str:
-        return self.reading.note
+        return self.reading.note + f"; {self.unread:,} cell(s) not understood, taken as empty" * bool(
+            self.unread
+        )
 
     @property
     def is_file(self) -> bool:
@@ -79,7 +82,9 @@ def infer_columns(
     readings = infer_readings(pd.DataFrame(unsettled, index=cells.index).infer_objects())
     for name in cells.columns.difference(list(columns)):
         reading = readings[bare[name]]
-        columns[name] = Column(name, reading, text if reading.kind == "text" else None)
+        columns[name] = Column(
+            name, reading, text if reading.kind == "text" else None, unread=len(reading.unread(cells[name]))
+        )
     ordered = sorted(columns, key=bare.__getitem__)
     return [replace(columns[name], has_gaps=bool(counts[name] < len(cells))) for name in ordered]
 

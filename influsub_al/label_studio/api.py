@@ -1,23 +1,25 @@
-"""Label Studio's REST API, through the SDK's client."""
+"""Label Studio's REST API, with its tokens, paging and retries."""
 
 import ipaddress
 import json
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
-from label_studio_sdk import LabelStudio
-from label_studio_sdk.core.api_error import ApiError
 
 from influsub_al.errors import InputError
 
 Json = dict[str, Any]
 
 TIMEOUT = httpx.Timeout(120, connect=5)
-ATTEMPTS = 4
+ATTEMPTS = 7
+FIRST_DELAY, MAX_DELAY = 0.1, 60
+RENEW_SECONDS = 240  # an access token lasts for 300
 PAGE_SIZE = 5_000
 IDS_PER_REQUEST = 300  # they travel in the URL
 
@@ -53,7 +55,7 @@ def where(column: str, operator: str, value: Any, kind: str = "Number") -> Json:
 
 
 class Api:
-    """One project's API. Replies stay plain JSON: the SDK's typed models are too slow for a whole pool."""
+    """One project's API. Replies stay plain JSON."""
 
     def __init__(self, url: str, token: str, project: int = 0, link_url: str | None = None) -> None:
         self.address = parse_url(url, "--url")
@@ -71,47 +73,63 @@ class Api:
         self.http = httpx.Client(
             timeout=TIMEOUT, trust_env=not local, headers={"Connection": "close"} if local else None
         )
-        self._sdk: Any = None
-
-    def _client(self) -> Any:
-        if self._sdk is None:
-            self._sdk = LabelStudio(
-                base_url=self.url, api_key=self._token, httpx_client=self.http, timeout=TIMEOUT.read
-            )._client_wrapper
-        return self._sdk
+        self._access, self._renew_at = "", 0.0
 
     def authorization(self) -> dict[str, str]:
-        """The header for Label Studio's own host. The SDK renews it from a personal access token."""
-        try:
-            return {"Authorization": self._client().get_headers()["Authorization"]}
-        except httpx.HTTPError as error:
-            raise self.unreachable(error) from None
-        except ApiError as error:
-            raise self._refusal("POST", "token/refresh/", error.status_code or 401, "") from None
-        except ValueError:
-            raise self._not_label_studio() from None
-
-    def request(self, method: str, path: str, body: Any = None, **params: Any) -> Any:
-        for attempt in range(ATTEMPTS):
-            self.authorization()
+        """The header for Label Studio's own host. A personal access token buys a short-lived one."""
+        if self._token.count(".") != 2:
+            return {"Authorization": f"Token {self._token}"}
+        if time.monotonic() > self._renew_at:
+            address, body = f"{self.url}/api/token/refresh/", {"refresh": self._token}
+            reply = self._send_patiently(self.http.build_request("POST", address, json=body), repeatable=True)
+            if not reply.is_success:
+                raise self._refusal("POST", "token/refresh/", reply.status_code, _reason(reply))
             try:
-                reply = self._client().httpx_client.request(
-                    f"api/{path}", method=method, json=body, params=params, request_options={"max_retries": 0}
-                )
+                self._access, self._renew_at = reply.json()["access"], time.monotonic() + RENEW_SECONDS
+            except (ValueError, KeyError, TypeError):
+                raise self._not_label_studio() from None
+        return {"Authorization": f"Bearer {self._access}"}
+
+    def send(
+        self, request: httpx.Request, *, repeatable: bool = True, stream: bool = False
+    ) -> httpx.Response:
+        """With the token. `repeatable` says that it does no harm if the request is carried out twice."""
+        for _ in range(2):
+            request.headers.update(self.authorization())
+            reply = self._send_patiently(request, repeatable=repeatable, stream=stream)
+            if reply.status_code != 401:
+                break
+            reply.close()
+            self._renew_at = 0.0  # the server may keep its tokens for less long than usual
+        return reply
+
+    def _send_patiently(
+        self, request: httpx.Request, *, repeatable: bool, stream: bool = False
+    ) -> httpx.Response:
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                reply = self.http.send(request, stream=stream)
             except httpx.HTTPError as error:
                 raise self.unreachable(error) from None
-            if reply.status_code == 401 and not attempt:
-                self._sdk = None  # the access token may have expired by the server's clock only
-            elif reply.status_code == 500 and method != "POST":
-                time.sleep(0.2)  # on SQLite, a write that meets an annotator's fails at once
-            else:
+            status = reply.status_code
+            # On SQLite, a write that meets an annotator's fails at once, with 500.
+            may_pass = status in (502, 504) or (status == 500 and request.method not in ("GET", "POST"))
+            if attempt == ATTEMPTS or not (status in (429, 503) or (may_pass and repeatable)):
                 break
-        if not reply.is_success:
+            reply.close()
+            time.sleep(min(_asked_delay(reply) or FIRST_DELAY * 2**attempt, MAX_DELAY))
+        return reply
+
+    def request(self, method: str, path: str, body: Any = None, **params: Any) -> Any:
+        request = self.http.build_request(method, f"{self.url}/api/{path}", json=body, params=params)
+        # A second copy of a prediction changes no order; one of a task or a webhook would be a fault.
+        reply = self.send(request, repeatable=method != "POST" or "predictions" in path)
+        if not reply.is_success and (method, reply.status_code) != ("DELETE", 404):
             raise self._refusal(method, path, reply.status_code, _reason(reply))
         if date := reply.headers.get("date"):
             self.server_time = parsedate_to_datetime(date).timestamp()
         try:
-            return reply.json() if reply.content else None
+            return reply.json() if reply.content and reply.is_success else None
         except ValueError:
             raise self._not_label_studio() from None
 
@@ -151,6 +169,7 @@ class Api:
             include=include,
             fields="all" if nested else "task_only",
             resolve_uri="false",
+            review="true",  # else a project can be set to send every listed task to its own ML backend
             page_size=size,
             query=json.dumps(query, separators=(",", ":")),
         )
@@ -187,3 +206,19 @@ def _reason(reply: httpx.Response) -> str:
         return str(body.get("validation_errors") or body["detail"])[:300]
     except (ValueError, KeyError, AttributeError):
         return reply.reason_phrase
+
+
+def _asked_delay(reply: httpx.Response) -> float:
+    """Retry-After holds seconds or a date."""
+    asked = reply.headers.get("retry-after", "")
+    with suppress(ValueError):
+        return (
+            int(asked)
+            if asked.isdecimal()
+            else max(parsedate_to_datetime(asked).timestamp() - time.time(), 0)
+        )
+    return 0
+
+
+def timestamp(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()

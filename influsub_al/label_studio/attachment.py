@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 
 from influsub_al.label_studio.api import Api, Json, LabelStudioError
-from influsub_al.label_studio.queue import ROUND, delete_version, our_versions
+from influsub_al.label_studio.versions import ROUND, withdraw
 
 TITLE = "influsub-al"
 MARK = "X-Influsub"
@@ -84,8 +84,8 @@ def connect(api: Api, url: str, password: str | None) -> str | None:
             )
         if error.status == 400:
             return f"it cannot reach {url} (see --public-url)"
-        if error.status is None:
-            raise
+        if error.status is None or error.status >= 429:
+            raise  # it may pass, so the loop tries again
         return str(error)
     return None
 
@@ -98,7 +98,7 @@ def _our_backends(backends: list[Json]) -> list[Json]:
     return [backend for backend in backends if backend["title"] == TITLE]
 
 
-def detach(api: Api, remembered: Json | None) -> list[str]:
+def detach(api: Api, remembered: Json | None, *, now: bool = False) -> list[str]:
     """Undoes all of ours, and says what that was. The note goes last, so a broken run can be repeated."""
     done = []
     for hook in _our_hooks(api.request("GET", "webhooks/", project=api.project)):
@@ -114,10 +114,9 @@ def detach(api: Api, remembered: Json | None) -> list[str]:
     version = settings["model_version"]
     if not version or version.startswith(ROUND):
         version = before.get("model_version", version and "")
-    if versions := our_versions(api):
-        for ours in versions:
-            delete_version(api, ours)  # this can blank the project's version, whichever it is
-        done.append("Removed our predictions.")
+    done += withdraw(
+        api, settings["model_version"] or "", now=now
+    )  # deleting a version can blank the project's, whichever that is
     if version is not None and version != api.settings("id,model_version")["model_version"]:
         try:
             api.change_settings(model_version=version)

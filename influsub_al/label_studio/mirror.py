@@ -1,43 +1,45 @@
 """Our copy of a project's tasks and labels, kept up to date by reading only what changed."""
 
-import hashlib
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-import numpy as np
+from influsub_al.features.fields import Row, digest
+from influsub_al.label_studio.api import Api, Json, timestamp, where
+from influsub_al.label_studio.questions import Config
+from influsub_al.labelling.answers import Answer
 
-from influsub_al.label_studio.api import Api, Json, where
-from influsub_al.label_studio.config import Config, Row
-from influsub_al.label_studio.labels import Answer, settle
-
-LIGHT = "id,updated_at,total_annotations,cancelled_annotations,is_labeled"
-FULL = f"{LIGHT},data,annotations,result,was_cancelled,ground_truth,completed_by"
+LIGHT = "id,updated_at,total_annotations,cancelled_annotations"
+FULL = f"{LIGHT},data,annotations,result,was_cancelled,ground_truth,completed_by,updated_by,parent_prediction"
 OVERLAP_SECONDS = 5  # a change can be committed a little after its timestamp
 SMALL_RANGE = 2_000
 ACTIVE_SECONDS = 600
 
 
 @dataclass(slots=True)
-class Task:
-    row: Row
+class Copy:
+    """What we keep of a task."""
+
     digest: str
     stamp: tuple[str, int]  # when it last changed, and how many annotations it has
-    touched: bool  # someone has submitted or skipped it
+    answer: Answer | None
     data: Json  # all its fields, if the mirror keeps them
+
+
+@dataclass
+class Changes:
+    rows: dict[int, Row] = field(default_factory=dict)  # of new and edited tasks
+    answers: dict[int, Answer | None] = field(default_factory=dict)
+    removed: set[int] = field(default_factory=set)
 
 
 class Mirror:
     def __init__(self, api: Api, config: Config, *, keep_data: bool = False) -> None:
         self.api, self.config, self._keep_data = api, config, keep_data
-        self.tasks: dict[int, Task] = {}
-        self.answers: dict[int, Answer] = {}
-        self.revision = 0
-        self.new_labels = 0  # these two count since the mirror was made
-        self.other_changes = 0
-        self.new_data: set[int] = set()  # added, edited or deleted tasks, until the pool takes them
-        self._recent: deque[tuple[float, int]] = deque(maxlen=50)  # when, and by whom
+        self.tasks: dict[int, Copy] = {}
+        self.changes = Changes()
+        self._recent: deque[float] = deque(maxlen=50)  # when tasks were answered
         self._read_at = 0.0
 
     def load(self, progress: Callable[[int, int], None]) -> None:
@@ -64,9 +66,9 @@ class Mirror:
 
     def reconcile(self) -> None:
         """Refreshes, then finds by the totals what moves no timestamp: deletions and slow imports."""
-        totals, revision = self.api.page("id", [], 1), self.revision
+        totals = self.api.page("id", [], 1)
         self.refresh()
-        quiet = revision == self.revision  # while people label, the count of annotations is always stale
+        quiet = not self.changes.answers  # while people label, the count of annotations is always stale
         if totals["total"] != len(self.tasks) or (quiet and not self._agrees(totals, self.tasks)):
             self._bisect(sorted(self.tasks), 0, 2**31 - 1)
 
@@ -87,10 +89,9 @@ class Mirror:
         self._read_changed(theirs)
         for gone in set(ours) - {task["id"] for task in theirs}:
             del self.tasks[gone]
-            self.answers.pop(gone, None)
-            self.new_data.add(gone)
-            self.other_changes += 1
-            self.revision += 1
+            self.changes.rows.pop(gone, None)
+            self.changes.answers.pop(gone, None)
+            self.changes.removed.add(gone)
 
     def _read_changed(self, listed: Iterable[Json]) -> None:
         changed = [
@@ -103,47 +104,26 @@ class Mirror:
 
     def _store(self, task: Json) -> None:
         key, annotations = task["id"], task.get("annotations", [])
-        row = self.config.row(task["data"])
-        old, old_answer = self.tasks.get(key), self.answers.pop(key, None)
-        touched, data = bool(annotations) or task["is_labeled"], task["data"] if self._keep_data else {}
-        new = self.tasks[key] = Task(row, _digest(row), _stamp(task), touched, data)
-        if answer := settle(annotations, self.config.control):
-            self.answers[key] = answer
-        if annotations and (not old or not old.touched):
-            latest = max(annotations, key=lambda one: one["updated_at"])
-            self._recent.append((timestamp(latest["updated_at"]), latest["completed_by"]))
+        row, old = self.config.row(task["data"]), self.tasks.get(key)
+        answer = self.config.control.settle(annotations)
+        new = self.tasks[key] = Copy(
+            digest(row), _stamp(task), answer, task["data"] if self._keep_data else {}
+        )
+        if annotations and not (old and old.answer):
+            self._recent.append(timestamp(max(one["updated_at"] for one in annotations)))
         if not old or old.digest != new.digest:
-            self.new_data.add(key)
-            self.other_changes += 1
-        elif answer and not old_answer:
-            self.new_labels += 1
-        elif answer != old_answer:
-            self.other_changes += 1
-        elif old.touched == new.touched:
-            return
-        self.revision += 1
+            self.changes.rows[key] = row
+        if answer != (old and old.answer):
+            self.changes.answers[key] = answer
 
-    def untouched(self, ids: Iterable[int]) -> list[int]:
-        return [key for key in ids if (task := self.tasks.get(key)) and not task.touched]
+    def forget_changes(self) -> None:
+        self.changes = Changes()
 
-    def activity(self) -> tuple[float, int]:
-        """Tasks answered per second lately, and by how many people."""
-        recent = [(at, who) for at, who in self._recent if at > self.api.server_time - ACTIVE_SECONDS]
-        times = sorted(at for at, _ in recent)[-20:]
-        speed = (len(times) - 1) / max(times[-1] - times[0], 1.0) if times else 0.0
-        return speed, len({who for _, who in recent})
-
-
-def timestamp(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
+    def speed(self) -> float:
+        """Tasks answered per second lately."""
+        times = sorted(at for at in self._recent if at > self.api.server_time - ACTIVE_SECONDS)[-20:]
+        return (len(times) - 1) / max(times[-1] - times[0], 1.0) if times else 0.0
 
 
 def _stamp(task: Json) -> tuple[str, int]:
     return task["updated_at"], task["total_annotations"]
-
-
-def _digest(row: Row) -> str:
-    digest = hashlib.blake2b(digest_size=8)
-    for name, value in sorted(row.items()):
-        digest.update(value.tobytes() if isinstance(value, np.ndarray) else ascii((name, value)).encode())
-    return digest.hexdigest()

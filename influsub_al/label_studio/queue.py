@@ -5,30 +5,14 @@ a set of predictions under a new version, and one change of that setting swaps i
 """
 
 import secrets
-import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from influsub_al.label_studio.api import Api, Json, LabelStudioError, where
-from influsub_al.label_studio.mirror import Mirror, timestamp
+from influsub_al.label_studio import versions
+from influsub_al.label_studio.api import Api, Json
+from influsub_al.label_studio.versions import ACCEPTED, OURS, ROUND, list_versions, number_of
 
-OURS = "influsub-"
-ROUND = f"{OURS}round-"
-HELD = f"{OURS}still-open"
-SUGGESTED = f"{OURS}model-"  # answers to /predict, which must stay out of the queue
-LOCK_SECONDS = 24 * 3600  # how long Label Studio keeps a task for the person who opened it
-OPEN_SECONDS = 1800
-DUPLICATE_SECONDS = 600
-MAX_OPEN = 25
-NEWCOMERS = 3
 LARGE_PROJECT = 30_000
 HEAD = 20
-TASKS_PER_SINGLE_WRITE = (
-    700  # a bulk import recounts the whole project: one write costs about this many tasks
-)
-
-
-class Rejected(LabelStudioError):
-    """Label Studio dropped some of the predictions."""
 
 
 class Queue:
@@ -36,121 +20,76 @@ class Queue:
         self.api = api
         current = api.settings("id,model_version")["model_version"] or ""
         self.version: str | None = current if current.startswith(ROUND) else None
-        self.tasks = [task["id"] for task, _ in self._read(current)] if self.version else []
+        # Without a live queue, as after `detach`, the numbers go on from whatever is still there.
+        earlier = [current] if self.version else [one.name for one in list_versions(api)]
+        self.number = max((number_of(name) for name in earlier if name.startswith(ROUND)), default=0)
+        self.tasks: list[int] = []
         self._tail: list[Json] = []
-        self.people = 1
-        self.count_people()
-        self._open_until: dict[int, float] = {}
+        self._kept: set[str] = set()
 
-    @property
-    def number(self) -> int:
-        digits = (self.version or "").removeprefix(ROUND).partition("-")[0]
-        return int(digits) if digits.isdecimal() else 0
-
-    def count_people(self) -> None:
-        self.people = min(len(self.api.request("GET", "users/")), MAX_OPEN)
-
-    def probably_open(self, mirror: Mirror) -> set[int]:
-        """The API does not show who has what open. But tasks go out in order, one to a person."""
-        now, at_work = time.monotonic(), min(self.people, mirror.activity()[1] + NEWCOMERS)
-        head = mirror.untouched(self.tasks)[:at_work]
-        reached = max((rank for rank, key in enumerate(self.tasks) if key in mirror.answers), default=0)
-        # One that others were served past is surely open. The next in line only may be, for this round.
-        passed_over = set(self.tasks[:reached]).intersection(head) if self.people > 1 else ()
-        self._open_until |= dict.fromkeys(passed_over, now + OPEN_SECONDS)
-        self._open_until = {key: until for key, until in self._open_until.items() if until > now}
-        return {*head, *mirror.untouched(self._open_until)}
-
-    def is_whole(self, mirror: Mirror) -> bool:
+    def is_whole(self, existing: Collection[int]) -> bool:
         """Whether the queue's predictions are all still there."""
-        counts = self.api.request("GET", f"projects/{self.api.project}/model-versions/")
-        return bool(counts.get(self.version, 0) >= sum(task in mirror.tasks for task in self.tasks))
+        count = sum(one.predictions for one in list_versions(self.api) if one.name == self.version)
+        return count >= sum(task in existing for task in self.tasks)
 
-    def publish(self, number: int, results: dict[int, list[Json]], project_size: int) -> None:
+    def publish(self, results: Mapping[int, list[Json]], project_size: int) -> None:
         """Writes the new queue beside the old one, then switches. `complete` must follow."""
-        version = f"{ROUND}{number}-{secrets.token_hex(3)}"  # never that of a half-written earlier try
+        version = (
+            f"{ROUND}{self.number + 1}-{secrets.token_hex(3)}"  # never that of a half-written earlier try
+        )
         rows = [
             {"task": task, "result": result, "score": rank / (len(results) + 1), "model_version": version}
             for rank, (task, result) in enumerate(results.items(), start=1)
         ]
         # A large project is written task by task, so its queue goes live as soon as its head is there.
         head = rows[:HEAD] if project_size > LARGE_PROJECT else rows
-        if (created := self._write(head, project_size)) < len(head):
-            raise Rejected(f"Label Studio accepted only {created} of the queue's {len(head)} predictions.")
+        versions.write(self.api, head, project_size)
         self.api.change_settings(model_version=version)
-        self.version, self.tasks, self._tail = version, list(results), rows[len(head) :]
+        self.version, self.number = version, self.number + 1
+        self.tasks, self._tail = list(results), rows[len(head) :]
 
     def complete(self, project_size: int) -> None:
         """Writes the rest. If that fails, `is_whole` notices, and a new round follows."""
         tail, self._tail = self._tail, []
-        self._write(tail, project_size)
+        versions.write(self.api, tail, project_size)
 
-    def _write(self, rows: Sequence[Json], project_size: int) -> int:
-        created = 0
-        try:
-            if len(rows) * TASKS_PER_SINGLE_WRITE > project_size:
-                reply = self.api.request("POST", f"projects/{self.api.project}/import/predictions", rows)
-                return int(reply["created"])
-            for row in rows:
-                self.api.request("POST", "predictions/", row)
-                created += 1
-        except LabelStudioError as error:
-            if error.status != 400:
-                raise
-        return created
+    def tidy(self) -> bool:
+        """Deletes one version that has expired, and says whether there was any."""
+        for name in versions.expired(list_versions(self.api), self.api.server_time):
+            if name != self.version and name not in self._kept:
+                if not versions.delete(self.api, name):
+                    self._kept.add(name)
+                return True
+        return False
 
-    def tidy(self) -> None:
-        """Removes our earlier queues.
 
-        A submit names the prediction that it started from, and fails if that is gone. So the predictions of
-        tasks that may still be open move to a version of their own, until they are no longer needed.
-        """
-        versions = our_versions(self.api)
-        for task, prediction in self._read(HELD) if HELD in versions else []:
-            if not self._still_needed(task, prediction):
-                self.api.request("DELETE", f"predictions/{prediction['id']}/")
-        for version in versions:
-            if version.startswith(ROUND) and version != self.version:
-                for prediction in self._maybe_open(self._read(version)):
-                    self.api.request("PATCH", f"predictions/{prediction['id']}/", {"model_version": HELD})
-                delete_version(self.api, version)
+def own_predictions(api: Api, tasks: Sequence[int], shown_before: str | None) -> dict[int, list[Json]]:
+    """What each task would show without us: the project's former version, or else the latest."""
+    if all(one.name.startswith(OURS) for one in list_versions(api)):
+        return {}
+    results = {}
+    for task in api.tasks_by_id("id,predictions", tasks):
+        if theirs := [
+            one for one in task["predictions"] if not (one["model_version"] or "").startswith(OURS)
+        ]:
+            result = max(theirs, key=lambda one: (one["model_version"] == shown_before, one["id"]))["result"]
+            results[task["id"]] = [item for item in result or [] if isinstance(item, dict)]
+    return results
 
-    def _maybe_open(self, queue: list[tuple[Json, Json]]) -> list[Json]:
-        untouched, passed_on, finished = [], [], []
-        for task, prediction in queue:
-            if task["is_labeled"]:
-                finished.append(prediction)
-            elif task["total_annotations"] or task["cancelled_annotations"]:
-                passed_on.append(prediction)
-            else:
-                untouched.append(prediction)
-        if self.people == 1:
-            return untouched[:1]
-        # On SQLite, two people who ask at the same moment can be given the same task.
-        return untouched[: self.people] + passed_on + finished[-self.people :]
 
-    def _still_needed(self, task: Json, prediction: Json) -> bool:
-        age = self.api.server_time - timestamp(prediction["updated_at"])
-        if task["is_labeled"]:
-            return self.people > 1 and age < DUPLICATE_SECONDS
-        return age < LOCK_SECONDS
-
-    def _read(self, version: str) -> list[tuple[Json, Json]]:
-        """Each task of a version with its prediction, in the order of service."""
-        tasks = self.api.tasks(
-            "id,is_labeled,total_annotations,cancelled_annotations,predictions",
-            where("predictions_model_versions", "contains", [version], "List"),
-        )
-        pairs = [
-            (task, one) for task in tasks for one in task["predictions"] if one["model_version"] == version
+def write_accepted(api: Api, labels: Mapping[int, tuple[list[Json], float | None]], project_size: int) -> str:
+    """As predictions of a new version, unless the last one says the same. Returns the version's name."""
+    number = max(
+        (number_of(one.name) for one in list_versions(api) if one.name.startswith(ACCEPTED)), default=0
+    )
+    written = {
+        task["id"]: found[0]["result"] for task, found in versions.tasks_of(api, f"{ACCEPTED}{number}")
+    }
+    if written != {task: result for task, (result, _) in labels.items()}:
+        number += 1
+        rows = [
+            {"task": task, "result": result, "score": score, "model_version": f"{ACCEPTED}{number}"}
+            for task, (result, score) in labels.items()
         ]
-        return sorted(pairs, key=lambda pair: pair[1]["score"] or 0)
-
-
-def our_versions(api: Api) -> list[str]:
-    versions = api.request("GET", f"projects/{api.project}/model-versions/")
-    return [version for version in versions if version.startswith((ROUND, HELD, SUGGESTED))]
-
-
-def delete_version(api: Api, version: str) -> None:
-    api.request("DELETE", f"projects/{api.project}/model-versions/", {"model_version": version})
+        versions.write(api, rows, project_size)
+    return f"{ACCEPTED}{number}"

@@ -164,7 +164,10 @@ class Labeller:
         terms = Terms(precision or usual.precision, size, usual.tolerance if tolerance is None else tolerance)
         self._bring_up_to_date()
         keys = self.answers.unanswered(self.pool.ready.tolist())
+        unfinished = self.standing.audit if self.standing.sample else None
         self.finisher.start_audit(self.kind, terms, keys, self._rng())
+        if unfinished:  # a finished one stays, and stands until this one does
+            self.finisher.checks.drop(unfinished.check)
         self._standing, self.picks = None, []
 
     def cancel_audit(self) -> None:
@@ -213,6 +216,11 @@ class Labeller:
         self.answers.update(answers)
         self._standing = None
         self._changes += 1
+
+    def reread_checks(self) -> None:
+        """After another process has worked on the same state."""
+        self.finisher.checks.read()
+        self._standing = None
 
     def train(self) -> None:
         self.learner.train(self.kind)

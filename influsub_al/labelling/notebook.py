@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from html import escape
 from typing import Any
 
+from influsub_al.labelling.status import describe_gaps
 from influsub_al.rows.containers import OnProgress
 
 WIDTH, HEIGHT, MARGIN = 420, 140, 40
@@ -14,10 +15,7 @@ def as_html(status: dict[str, Any]) -> str:
     finish, trend = status["finish"], status["trend"]
     done = finish["by_people"] + finish["passed_over"]
     needed = finish["forecast"]["needed"] if finish["forecast"] else finish["open"]
-    lines = [f"{one['count']:,} rows {one['cause']}." for one in status["left_out"]]
-    lines += [f"Column {one['name']}: {one['note']}." for one in status["columns"] if not one["kind"]]
-    if unusable := status["tasks"]["unusable"]:
-        lines.append(f"{unusable:,} rows could not be read: status()['problems'] says why.")
+    lines = describe_gaps(status, "row")
     if latest := trend["latest"]:
         style = ".3g" if status["kind"] == "number" else ".0%"
         value, low, high = (format(latest[part], style) for part in ("value", "low", "high"))

@@ -65,7 +65,10 @@ def snapshot(labeller: "Labeller", link: Callable[[int], str] | None) -> Json:
             "encoded_since_start": pool.encoded_here,
             "unusable": len(pool.problems),
         },
-        "columns": [{"name": one.name, "kind": one.kind, "note": one.note} for one in pool.columns.values()],
+        "columns": [
+            {"name": one.name, "kind": one.kind, "note": one.note, "unread": one.unread}
+            for one in pool.columns.values()
+        ],
         "classes": [
             {"label": bar, "count": count} for bar, count in kind.tally(list(answers.labels.values()))
         ],
@@ -89,6 +92,27 @@ def snapshot(labeller: "Labeller", link: Callable[[int], str] | None) -> Json:
         "audit": labeller.standing.audit_report(),
         "audit_waits_for": [name(key) for key in labeller.standing.sample[:ROWS_SHOWN]],
     }
+
+
+def describe_gaps(status: Json, noun: str) -> list[str]:
+    """All that is left out, merged or not understood, in words. `noun` is what the source calls a row."""
+
+    def such_as(rows: list[Json]) -> str:
+        return ", ".join(str(row["link"] or f"{noun} {row['task']}") for row in rows[:3])
+
+    lines = [
+        f"Column {one['name']}{'' if one['kind'] else ' is left out'}: {one['note']}."
+        for one in status["columns"]
+        if one["unread"] or not one["kind"]
+    ]
+    lines += [
+        f"{one['count']:,} {noun}(s) {one['cause']} (see {such_as(one['tasks'])})."
+        for one in status["left_out"]
+    ]
+    if unusable := status["tasks"]["unusable"]:
+        lines.append(f"{unusable:,} {noun}(s) cannot be read, so they get no guess and are left for people:")
+        lines += [f"  {such_as([one])}: {one['reason']}" for one in status["problems"][:3]]
+    return lines
 
 
 def _trend(labeller: "Labeller") -> Json:

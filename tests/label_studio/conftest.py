@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import Error, sync_playwright
 
-from demo.studio import Studio
+from influsub_al.local.studio import Studio
 from tests.label_studio import harness
 
 SHORT_TOKENS = """

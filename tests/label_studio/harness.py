@@ -14,10 +14,10 @@ import httpx
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from demo.studio import EMAIL, OFFLINE
+from influsub_al.local.studio import EMAIL, OFFLINE
 from influsub_al.label_studio.api import Api
-from influsub_al.label_studio.backend import Backend, Listening
-from influsub_al.label_studio.options import Options
+from influsub_al.server.backend import Backend, Listening
+from influsub_al.server.options import Options
 
 VERSION = "1.23.2"
 CACHE = user_cache_path("influsub") / f"tests-label-studio-{VERSION}-py{sys.version_info.minor}"
@@ -171,7 +171,7 @@ class Served:
 
 @contextmanager
 def serving(owner, state=None, listening=None, **options):
-    options = Options(**{"text_encoder": "tfidf", "batch_size": 6, "poll": 0.5, "seed": 0} | options)
+    options = Options(**{"text_encoder": "tfidf", "batch_size": 6, "poll": 0.5, "seed": 0, "precision": None} | options)
     api = Api(owner.api.url, owner.token, owner.id)
     with Backend(api, options, listening or Listening(port=0), state and Path(state)) as backend:
         thread = threading.Thread(target=backend.run, daemon=True)

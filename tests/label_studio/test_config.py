@@ -7,7 +7,7 @@ from influsub_al.errors import InputError
 from influsub_al.label_studio.config import read_config
 from influsub_al.label_studio.encoding import RowEncoder, visible_text
 from influsub_al.label_studio.labels import settle
-from influsub_al.label_studio.options import Options
+from influsub_al.server.options import Options
 from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, choices, result
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "integrations" / "label_studio" / "configs").glob("*.xml"))

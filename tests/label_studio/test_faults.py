@@ -8,14 +8,14 @@ from contextlib import closing
 import pytest
 
 from influsub_al.errors import InputError
-from influsub_al.label_studio import commands
+from influsub_al.server import commands
 from influsub_al.label_studio.api import Api
-from influsub_al.label_studio.loop import Loop, Signals
-from influsub_al.label_studio.options import Options
-from influsub_al.label_studio.project import Project
+from influsub_al.server.loop import Loop, Signals
+from influsub_al.server.options import Options
+from influsub_al.server.project import Project
 from influsub_al.label_studio.queue import HELD
-from influsub_al.label_studio.reporter import Reporter
-from influsub_al.label_studio.state import open_state
+from influsub_al.server.reporter import Reporter
+from influsub_al.server.folder import open_state
 from tests.label_studio.harness import new_project, serving, until
 from tests.label_studio.samples import TEXT_CONFIG, choices, labelled, result, stripes, texts, topic
 

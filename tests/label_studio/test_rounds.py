@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from influsub_al.label_studio import queue as queue_module
-from influsub_al.label_studio.backend import Listening
+from influsub_al.server.backend import Listening
 from influsub_al.label_studio.queue import HELD
 from tests.label_studio.harness import Person, serving, until
 from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, TOPICS, choices, labelled, result, texts, topic

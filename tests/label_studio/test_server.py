@@ -10,7 +10,7 @@ import pytest
 from influsub_al.errors import InputError
 from influsub_al.label_studio import server
 from influsub_al.label_studio.api import Api
-from influsub_al.label_studio.backend import Listening
+from influsub_al.server.backend import Listening
 from influsub_al.label_studio.state import State
 from tests.label_studio.harness import serving
 from tests.label_studio.samples import TEXT_CONFIG, labelled, texts, topic

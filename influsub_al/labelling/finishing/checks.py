@@ -21,7 +21,10 @@ class Checks:
     def __init__(self, state: State, pool: Pool, answers: Answers, question: str, kind: Kind) -> None:
         self.state, self.pool, self.answers, self._question = state, pool, answers, question
         format_1.migrate_audit(state, question, self._offer(kind))
-        self.all = [Check.load(state, number) for number in state.get("checks", [])]
+        self.read()
+
+    def read(self) -> None:
+        self.all = [Check.load(self.state, number) for number in self.state.get("checks", [])]
         self._unchanged: dict[Check, Mask] = {}
 
     def _offer(self, kind: Kind) -> list[object]:

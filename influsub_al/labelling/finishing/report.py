@@ -67,3 +67,36 @@ def _per_class(verdict: Verdict, worth: dict[int, float]) -> list[dict[str, Any]
         }
         for name in dict.fromkeys([*kind.classes, *actual, *predicted])
     ]
+
+
+def describe_audit(facts: dict[str, Any]) -> list[str]:
+    lines = [
+        f"Audit at {facts['precision'] * 100:g}% precision, of a model with {facts['trained_on']:,} labels: "
+        f"{facts['answered']:,} of {facts['size']:,} sampled tasks are answered."
+    ]
+    if not facts["finished"]:
+        return lines
+    for name, key, style in (("Accuracy", "accuracy", ".1%"), ("Mean absolute error", "error", ".4g")):
+        if estimate := facts[key]:
+            value, low, high = (format(estimate[part], style) for part in ("value", "low", "high"))
+            lines.append(f"{name}: {value} ({LEVEL:.0%} interval {low} to {high})")
+    if facts["skipped"]:
+        lines.append(f"{facts['skipped']} were skipped, left empty, edited or deleted, and count as errors.")
+    if facts["classes"]:
+        lines.append("\nPrecision  Recall  In sample  Class")
+        for row in facts["classes"]:
+            precision, recall = (
+                "-" if row[key] is None else f"{row[key]:.0%}" for key in ("precision", "recall")
+            )
+            figures = "too few to tell" if row["too_few"] else f"{precision}  {recall:>6}"
+            lines.append(f"{figures:>17}  {row['in_sample']:>9}  {row['label']}")
+        lines.append("")
+    if facts["threshold"] is None:
+        lines.append("No label can be accepted at that precision yet. The loop goes on.")
+    else:
+        cut = f" with a confidence of {facts['threshold']:.3f} or more" if facts["threshold"] else ""
+        lines.append(
+            f"Accepted: {facts['accepted']:,} labels{cut}. "
+            f"They meet the precision, with {LEVEL:.0%} certainty."
+        )
+    return [*lines, f"Left for people: {facts['left_for_people']:,} tasks. --again starts a new audit."]

@@ -26,10 +26,11 @@ class Reporter:
             self._logged_at = time.monotonic()
             log.info("%s: %s of %s", text, f"{done:,}", f"{total:,}")
 
-    def notice(self, topic: str, text: str) -> None:
-        if self.notices.get(topic) != text:
+    def notice(self, topic: str, text: str | None) -> None:
+        """With no text, the topic's notice is taken down."""
+        if text and self.notices.get(topic) != text:
             log.warning("%s", text)
-        self.notices = self.notices | {topic: text}
+        self.notices = {name: one for name, one in (self.notices | {topic: text}).items() if one}
 
     def fail(self, error: Exception, context: str = "", *, ongoing: bool = False) -> None:
         expected = isinstance(error, InputError)

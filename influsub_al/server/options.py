@@ -1,18 +1,20 @@
 """The user's choices for one project. `serve` stores them, so `audit` and `export` use the same model."""
 
-import importlib
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from influsub_al.errors import InputError
+from influsub_al.labelling.finishing.terms import Terms
+from influsub_al.models.own import load_estimator
 
 
 @dataclass(frozen=True)
 class Options:
     batch_size: int = 20
     epsilon: float = 0.1
+    precision: float | None = 0.95
+    tolerance: float | None = None
     prelabels: bool = True
     control: str | None = None
     fields: list[str] = field(default_factory=list)
@@ -35,22 +37,11 @@ class Options:
             raise InputError(f"--epsilon must be between 0 and 1, not {self.epsilon}.")
         if not 0.1 <= self.poll <= 3600:
             raise InputError(f"--poll must be between 0.1 and 3600 seconds, not {self.poll}.")
+        Terms(0.95 if self.precision is None else self.precision, None, self.tolerance or 0.0)
         if self.model and self.pipeline:
             raise InputError("Give --model (which sees our features) or --pipeline (raw fields), not both.")
 
     def own_estimator(self) -> Any:
         """The estimator that `--model` or `--pipeline` names as `module:name`, or None."""
         reference = self.model or self.pipeline
-        if not reference:
-            return None
-        module, _, name = reference.partition(":")
-        if self.import_from not in sys.path:
-            sys.path.append(self.import_from)
-        try:
-            found = getattr(importlib.import_module(module), name)
-        except (ImportError, AttributeError, ValueError, TypeError) as error:
-            raise InputError(f"Cannot load {reference!r}, which should be module:name. {error}") from error
-        estimator = found() if callable(found) else found
-        if not all(hasattr(estimator, method) for method in ("fit", "predict", "get_params")):
-            raise InputError(f"{reference} is not a scikit-learn estimator or a function that returns one.")
-        return estimator
+        return load_estimator(reference, self.import_from) if reference else None

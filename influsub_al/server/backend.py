@@ -4,6 +4,7 @@ import io
 import logging
 import socket
 import sys
+import tempfile
 import threading
 import time
 from contextlib import ExitStack
@@ -16,21 +17,22 @@ from threadpoolctl import threadpool_limits
 
 from influsub_al import __version__
 from influsub_al.errors import InputError
-from influsub_al.features.images import open_image
 from influsub_al.label_studio import attachment
 from influsub_al.label_studio.api import Api, Json, is_loopback, parse_url
-from influsub_al.label_studio.loop import Loop, Signals
-from influsub_al.label_studio.options import Options
-from influsub_al.label_studio.project import Project
-from influsub_al.label_studio.queue import SUGGESTED
-from influsub_al.label_studio.reporter import Reporter
-from influsub_al.label_studio.server import create_app
-from influsub_al.label_studio.state import open_state
+from influsub_al.label_studio.versions import SUGGESTED
+from influsub_al.labelling.finishing.terms import Terms
+from influsub_al.server import commands
+from influsub_al.server.folder import open_state
+from influsub_al.server.loop import AUDIT_REQUEST, Loop, Signals
+from influsub_al.server.options import Options
+from influsub_al.server.project import Project
+from influsub_al.server.reporter import Reporter
+from influsub_al.server.routes import create_app
 
 log = logging.getLogger("influsub")
 
 PREDICT_SECONDS = 60  # Label Studio waits for 100
-PREDICT_STEP = 32
+PREDICT_STEP = 128
 THUMBNAIL = (128, 128)
 
 
@@ -103,6 +105,7 @@ class Backend:
         """Raises InputError for a project that cannot be served. Later failures are reported and retried."""
         sys.setswitchinterval(0.001)  # an annotator's Submit waits for the webhook, which waits for the GIL
         project = Project(self.api, self.options, self.state, self.reporter.progress)
+        project.labeller.pool.load_encoders()
         self.state.put("options", asdict(self.options))
         self.state.make_default()
         fields = ", ".join(field.name for field in project.config.fields)
@@ -112,13 +115,16 @@ class Backend:
             fields,
             len(project.mirror.tasks),
         )
+        for column in project.labeller.pool.columns.values():
+            if column.kind and not column.unread:  # the loop reports the others, as they change
+                log.info("Column %s: %s.", column.name, column.note)
         self.loop = Loop(project, self.reporter, self.signals, self._connect)
         # A round's matrices are small, and threads that wait for a core beside Label Studio cost seconds.
         with threadpool_limits(1, "blas"):
             try:
                 self.loop.run()
             finally:
-                project.pool.close()
+                self.loop.encoding.stop()
 
     def _connect(self) -> None:
         listening = self.listening
@@ -154,39 +160,50 @@ class Backend:
             "connection": self.connection,
         } | (self.loop.status if self.loop else {})
 
+    def request_audit(self, terms: Terms | None, *, again: bool = False) -> None:
+        """With no terms, cancels the audit that is under way."""
+        audit = self.status().get("audit")
+        is_under_way = bool(audit and not audit["finished"])
+        if self.state.get(AUDIT_REQUEST) or (terms and is_under_way):
+            raise InputError("An audit is already being started or answered.")
+        if terms and audit and not again:
+            raise InputError('There is a finished audit. To start another, send "again": true.')
+        if not terms and not is_under_way:
+            raise InputError("No audit is under way.")
+        self.state.put(AUDIT_REQUEST, {"terms": asdict(terms)} if terms else {"cancel": True})
+        self.signals.send()
+
     def predict(self, tasks: list[Json]) -> list[Any]:
         """Label Studio's `results`. A task that is unusable, or cannot be encoded in time, gets none."""
-        if not self.loop or not (model := self.loop.project.model):
-            return [[] for _ in tasks]
-        deadline, version = time.monotonic() + PREDICT_SECONDS, self.model_version
-        rows = [model.config.row(data) for data in tasks]
-        encoded = model.encoder.encode(rows, self.state, None)
-        missing = [at for at, outcome in enumerate(encoded) if outcome is None]
-        for start in range(0, len(missing), PREDICT_STEP):
-            if time.monotonic() < deadline:
-                some = missing[start : start + PREDICT_STEP]
-                outcomes = model.encoder.encode(
-                    [rows[at] for at in some], self.state, self.loop.project.fetch
-                )
-                for at, outcome in zip(some, outcomes, strict=True):
-                    encoded[at] = outcome
-        usable = {at: outcome for at, outcome in enumerate(encoded) if isinstance(outcome, dict)}
         results: list[Any] = [[] for _ in tasks]
-        for at, (label, confidence) in zip(usable, model.guess(list(usable.values())), strict=True):
-            results[at] = {"result": model.config.control.write(label), "model_version": version}
-            if confidence is not None:
-                results[at]["score"] = confidence
+        if not self.loop or not (model := self.loop.project.labeller.learner.model):
+            return results
+        project, deadline = self.loop.project, time.monotonic() + PREDICT_SECONDS
+        for start in range(0, len(tasks), PREDICT_STEP):
+            some = tasks[start : start + PREDICT_STEP]
+            X, problems = model.features.transform_tasks(some, self.state, project.fetch)
+            usable = [start + at for at in range(len(some)) if at not in problems]
+            for at, (label, confidence) in zip(usable, model.guess(X) if usable else [], strict=True):
+                results[at] = {
+                    "result": project.config.control.write(label),
+                    "model_version": self.model_version,
+                }
+                if confidence is not None:
+                    results[at]["score"] = confidence
+            if time.monotonic() > deadline:
+                break
         return results
 
     def thumbnail(self, task: int) -> bytes:
-        if self.loop and (found := self.loop.project.mirror.tasks.get(task)):
-            for one in self.loop.project.config.fields:
-                if one.form == "image" and found.row[one.name]:
-                    image, output = (
-                        open_image(self.loop.project.fetch(str(found.row[one.name]))),
-                        io.BytesIO(),
-                    )
-                    image.thumbnail(THUMBNAIL)
-                    image.save(output, "JPEG", quality=85)
-                    return output.getvalue()
-        raise InputError(f"Task {task} has no image.")
+        if not (image := self.loop and self.loop.project.labeller.pool.image(task)):
+            raise InputError(f"Task {task} has no image.")
+        image.thumbnail(THUMBNAIL)
+        image.save(output := io.BytesIO(), "JPEG", quality=85)
+        return output.getvalue()
+
+    def export(self) -> bytes:
+        """The CSV file of `influsub export`. It reads the project anew, so the loop goes on undisturbed."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder) / "labels.csv"
+            commands.export(commands.open_project(self.api, self.state, keep_data=True), file)
+            return file.read_bytes()

@@ -1,5 +1,5 @@
 // Draws /status. Everything goes in as text nodes, never as markup: tasks and labels are other people's text.
-import { changeChart, trendChart } from "./charts.js";
+import { trendChart } from "./charts.js";
 
 const byId = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
@@ -67,45 +67,97 @@ function trend([facts, numeric], width) {
   ];
 }
 
-function settling([facts, numeric, audited], width) {
-  const last = facts.changes.at(-1);
-  if (!last) return make("p.muted", "After a few rounds, this shows whether more labels still change the model’s mind.");
-  const moved = numeric
-    ? `The last round moved predictions by ${finePercent(last.changed)} of the labels’ spread.`
-    : `The last round changed ${finePercent(last.changed)} of the predictions.`;
+const PHASES = { learning: "Learning", correcting: "Correcting likely errors", checking: "Checking", finished: "Finished" };
+
+function perClass(classes) {
+  const cells = (tag, ...texts) => make("tr", texts.map((text) => make(tag, text)));
+  const rows = classes.map((row) =>
+    row.too_few
+      ? make("tr", make("td", row.label), Object.assign(make("td.muted", "too few to tell"), { colSpan: 2 }), make("td", count(row.in_sample)))
+      : cells("td", row.label, percent(row.precision), percent(row.recall), count(row.in_sample)),
+  );
+  return rows.length && make("div.scroll", make("table", cells("th", "Class", "Precision", "Recall", "In sample"), rows));
+}
+
+function finish([facts, total, unlearnt]) {
+  if (!total) return null;
+  const isFinished = facts.phase === "finished";
+  const step = ([phase, title]) => make(phase !== facts.phase ? "span.tag" : isFinished ? "span.tag.good" : "span.tag.plain", title);
+  const steps = facts.precision && make("div.steps", Object.entries(facts.phase === "auditing" ? { auditing: "Auditing" } : PHASES).map(step));
+  const download = Object.assign(make(isFinished ? "a.button" : "a", isFinished ? "Download the labels" : "Download today’s labels"), { href: "export.csv" });
+  const lacking = facts.accepted > 0 && unlearnt.length > 0 && make("p", `The accepted tasks still lack: ${unlearnt.join(", ")}.`);
+  if (isFinished) {
+    const tables = facts.reports.map((report) => perClass(report.classes)).filter(Boolean);
+    return [
+      steps,
+      make("h2", facts.text),
+      lacking,
+      make("p", download, facts.accepted > 0 && make("span.muted", "Annotators can stop. Label Studio would go on serving accepted tasks.")),
+      tables.length > 0 && make("details", make("summary", "Each class, as the random draws found it"), tables),
+    ];
+  }
+  const { forecast } = facts;
+  const done = facts.by_people + facts.passed_over;
+  const instead = forecast?.instead.map((one) => `${count(one.needed)} at ${percent(one.precision)}`).join(", or ");
   return [
-    make("p", facts.settled ? make("span.tag.good", "Settled") : make("span.tag.plain", "Still learning"), moved),
-    changeChart(facts.changes, facts.limit, width, finePercent),
-    !audited && make("p.muted", facts.settled ? "A good time for an audit." : `${facts.rounds} rounds in a row under ${finePercent(facts.limit)} are a hint to audit.`),
+    steps,
+    make("h2", forecast ? `About ${count(forecast.needed)} more labels to finish` : `${count(facts.open)} tasks are open`),
+    meter(done, done + (forecast?.needed ?? facts.open)),
+    make(
+      "p.muted",
+      forecast
+        ? `Likely ${count(forecast.low)} to ${count(forecast.high)}, for ${finePercent(facts.precision)} precision. It would be ${instead}. `
+        : facts.precision
+          ? "A forecast of the labels still needed comes after a few rounds. "
+          : "This project only trains a model: it has no precision to reach. ",
+      facts.accepted > 0 && `${count(facts.accepted)} labels are accepted so far. `,
+      done > 0 && download,
+    ),
+    lacking,
   ];
 }
 
-function audit([report, hasModel]) {
+const taskLinks = (tasks, total) => [
+  ...tasks.slice(0, 8).flatMap((one) => [link(one, `Task ${one.task}`), " "]),
+  total > 8 && make("span.muted", `and ${count(total - 8)} more`),
+];
+
+function audit([report, waitsFor, isOffered]) {
   if (!report) {
-    return hasModel && make("p.muted", "An audit has people label a random sample, then accepts the model’s labels wherever they meet the precision you ask for.");
+    return make("p.muted", isOffered
+      ? "An audit has people label a random sample now, then accepts the model’s labels wherever they meet the precision."
+      : "An audit needs a model, and many more open tasks than its sample takes.");
   }
   const asked = finePercent(report.precision);
   if (!report.finished) {
+    const waiting = report.size - report.answered;
     return [
       make("p", make("span.tag.plain", "Auditing"), `${report.answered} of ${report.size} answered`, meter(report.answered, report.size)),
       make("p.muted", `The sample is at the head of the queue. The result for ${asked} precision comes with its last answer.`),
+      make("p", "It waits for: ", taskLinks(waitsFor, waiting)),
     ];
   }
   const estimate = (title, facts, format) =>
     facts && make("p", `${title} ${format(facts.value)} `, make("span.muted", `(${percent(report.level)} interval ${format(facts.low)} to ${format(facts.high)})`));
-  const cells = (tag, ...texts) => make("tr", texts.map((text) => make(tag, text)));
-  const rows = report.classes.map((row) => cells("td", row.label, percent(row.precision), percent(row.recall), count(row.in_sample)));
   const above = report.threshold ? `Above a confidence of ${report.threshold.toFixed(3)}, the` : "The";
   return [
     report.threshold === null
-      ? make("p", make("span.tag.warn", "Not yet"), `No label can be accepted at ${asked} precision. Label some more, then audit again.`)
+      ? make("p", make("span.tag.warn", "Not yet"), `No label can be accepted at ${asked} precision. The loop goes on.`)
       : make("p", make("span.tag.good", `${count(report.accepted)} accepted`), `${above} model’s labels meet ${asked} precision, with ${percent(report.level)} certainty.`),
-    make("p", `Left for people: ${count(report.left_for_people)}. `, make("code", "influsub export"), " writes all the labels."),
+    make("p", `Left for people: ${count(report.left_for_people)}.`),
     estimate("Accuracy", report.accuracy, finePercent),
     estimate("Mean error", report.error, amount),
-    report.skipped && make("p.muted", `${report.skipped} skipped or empty answers count as errors for the threshold.`),
-    rows.length && make("div.scroll", make("table", cells("th", "Class", "Precision", "Recall", "In sample"), rows)),
+    report.skipped && make("p.muted", `${report.skipped} sampled tasks were skipped, left empty, edited or deleted, and count as errors.`),
+    perClass(report.classes),
   ];
+}
+
+function leftOut([groups, columns]) {
+  return make(
+    "ul.scroll",
+    columns.map((one) => make("li", "Column ", make("b", one.name), one.kind ? ": " : " is left out: ", `${one.note}.`)),
+    groups.map((one) => make("li", make("b", count(one.count)), ` task(s) ${one.cause}.`, make("br"), taskLinks(one.tasks, one.count))),
+  );
 }
 
 function classes(counts) {
@@ -121,8 +173,9 @@ function classes(counts) {
 
 const REASONS = {
   random: ["Random", "tests the model, with no pre-label"],
+  check: ["Check", "a random draw that tests the frozen labels, with no pre-label"],
   audit: ["Audit", "part of the sample, with no pre-label"],
-  leftover: ["Leftover", "one of the last tasks"],
+  leftover: ["Leftover", "we could not read it"],
 };
 
 function nextTask(task) {
@@ -132,7 +185,7 @@ function nextTask(task) {
     ? [make("span.tag.warn", tag), note]
     : task.guess === null
       ? "Typical of many others"
-      : ["Model says ", make("b", task.guess), sure];
+      : [task.reason === "correction" && make("span.tag.plain", "Likely error"), "Model says ", make("b", task.guess), sure];
   const settles = task.image
     ? make("div.settles.pictures", "settles", task.settles.map(picture))
     : make("div.settles", "Its label would most settle:", task.settles.slice(0, 3).map(name));
@@ -142,20 +195,22 @@ function nextTask(task) {
 function next(tasks) {
   if (!tasks.length) return make("p.empty", "The queue is empty.");
   return [
-    make("p.muted", "Each is chosen for how much its label would settle other unlabelled tasks."),
+    make("p.muted", "Each is chosen because its label would settle other tasks, correct a likely error, or test the model."),
     make("ul.tasks", tasks.map(nextTask)),
   ];
 }
 
-function suspects(tasks) {
-  if (!tasks.length) return make("p.muted", "No label stands out as wrong so far.");
-  const pictures = tasks.every((task) => task.image && !task.text);
+function suspects([tasks, reviewed]) {
+  if (!reviewed) return make("p.muted", "Not checked yet. That starts at 30 labels.");
+  if (!tasks.length) return make("p.muted", `None of the ${count(reviewed)} labels checked stands out as wrong.`);
   const item = (task) =>
-    make("li", task.image && picture(task), make("div.about", !pictures && name(task), make("span.muted", "labelled ", make("b", task.label))));
-  return [
-    make("p.muted", "The other labels speak against these. Each is wrong, or a hard case."),
-    make(pictures ? "ul.tasks.gallery" : "ul.tasks", tasks.map(item)),
-  ];
+    make(
+      "li",
+      task.image && picture(task),
+      make("div.about", name(task), make("span.muted", "labelled ", make("b", task.label), "; the model would say ", make("b", task.instead))),
+      Object.assign(make("button.button.quiet.small", "Dismiss"), { onclick: () => post(`dismiss/${task.task}`, {}), title: "The label is right" }),
+    );
+  return [make("p.muted", "The other labels speak against these. Each is wrong, or a hard case."), make("ul.tasks", tasks.map(item))];
 }
 
 function problems([listed, total]) {
@@ -178,22 +233,39 @@ function draw(status) {
   show("classes-title", project.numeric, (numeric) => (numeric ? "Labels by value" : "Labels per class"));
   show("figures", [tasks, status.round, status.trend.latest, project.numeric], figures);
   show("trend", [status.trend, project.numeric], trend);
-  show("settling", [status.settling, project.numeric, Boolean(status.audit)], settling);
-  show("audit", [status.audit, tasks.trained_on > 0], audit);
+  show("finish", [status.finish, tasks.total, project.unlearnt], finish);
   show("classes", status.classes, classes);
   show("next", status.next, next);
-  show("suspects", status.suspects, suspects);
+  show("suspects", [status.suspects, status.reviewed], suspects);
   show("problems", [status.problems, tasks.unusable], problems);
+  const columns = status.columns.filter((one) => one.unread || !one.kind);
+  show("left-out", [status.left_out, columns], leftOut);
   show("connection", connection, () => (connection.connected ? "Connected as an ML backend." : `Polling Label Studio${connection.why_not ? `. Not connected: ${connection.why_not}` : ""}.`));
+  byId("left-out-card").hidden = !status.left_out.length && !columns.length;
   byId("problems-card").hidden = !tasks.unusable;
-  byId("tolerance").hidden = !project.numeric;
-  const auditing = Boolean(status.audit && !status.audit.finished);
-  byId("audit-form").hidden = auditing || !tasks.trained_on;
-  if (auditing) byId("audit-reply").textContent = "";
+  drawAudit(status);
 }
+
+let shownAudit = null;
+function drawAudit(status) {
+  const auditing = Boolean(status.audit && !status.audit.finished);
+  const isOffered = status.tasks.trained_on > 0 && status.finish.open + status.finish.accepted > 2 * sampleSize();
+  if (auditing !== Boolean(shownAudit && !shownAudit.finished)) byId("audit-reply").textContent = "";
+  shownAudit = status.audit;
+  show("audit", [status.audit, status.audit_waits_for, isOffered], audit);
+  byId("audit-card").hidden = status.finish.phase === "finished" && !status.audit;
+  byId("tolerance").hidden = !status.project.numeric;
+  byId("audit-form").hidden = auditing || !status.tasks.trained_on || status.finish.open + status.finish.accepted <= 2 * SMALLEST_SAMPLE;
+  byId("audit-form").querySelector("button").disabled = !isOffered;
+  byId("audit-cancel").hidden = !auditing;
+}
+
+const SMALLEST_SAMPLE = 50;
+const sampleSize = () => Math.max(15 / (1 - byId("audit-form").elements.precision.value / 100), SMALLEST_SAMPLE);
 
 // Without the login that the address may hold, which fetch refuses.
 const here = (path) => new URL(path, location.origin + location.pathname);
+const post = (path, body) => fetch(here(path), { method: "POST", body: JSON.stringify(body) });
 
 async function refresh() {
   try {
@@ -202,16 +274,25 @@ async function refresh() {
   } catch {
     byId("doing").classList.add("stopped");
     show("doing", null, () => "The backend does not answer. This is its last known state.");
+    show("connection", null, () => "The backend is down.");
   }
   setTimeout(refresh, 1000);
 }
 
-byId("audit-form").addEventListener("submit", async (event) => {
+async function askForAudit(body, promise) {
+  const reply = await post("audit", body).catch(() => null);
+  byId("audit-reply").textContent = reply?.ok ? promise : reply ? (await reply.json()).detail : "The backend does not answer.";
+}
+
+byId("audit-form").addEventListener("submit", (event) => {
   event.preventDefault();
   const { precision, tolerance } = event.target.elements;
-  const body = JSON.stringify({ precision: precision.value / 100, tolerance: Number(tolerance.value) });
-  const reply = await fetch(here("audit"), { method: "POST", body });
-  byId("audit-reply").textContent = reply.ok ? "The audit starts once all tasks are encoded." : (await reply.json()).detail;
+  const keeps = shownAudit ? " Today’s result stands until the new one does, and you can cancel." : "";
+  if (!confirm(`Start an audit? People will label at least ${count(Math.round(sampleSize()))} random tasks.${keeps}`)) return;
+  const terms = { precision: precision.value / 100, tolerance: Number(tolerance.value), again: Boolean(shownAudit) };
+  askForAudit(terms, "The audit starts once all tasks are encoded.");
 });
+
+byId("audit-cancel").addEventListener("click", () => askForAudit({ cancel: true }, "Cancelling. The answers so far are kept."));
 
 refresh();

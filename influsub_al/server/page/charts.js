@@ -1,4 +1,4 @@
-// Two small SVG charts, drawn at the container's own width so that their text stays legible.
+// A small SVG chart, drawn at the container's own width so that its text stays legible.
 
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -39,21 +39,5 @@ export function trendChart(points, width, isShare, format) {
     shape("rect", { class: "band", x: x(last.labels) - 2, width: 4, y: y(last.high), height: y(last.low) - y(last.high) }),
     shape("circle", { class: "mark", cx: x(last.labels), cy: y(last.value), r: 4 }),
   );
-  return chart;
-}
-
-export function changeChart(changes, limit, width, format) {
-  const [height, right] = [72, 30];
-  const highest = Math.max(2 * limit, ...changes.map((change) => change.changed));
-  const y = (value) => height - Math.sqrt(value / highest) * height; // small changes are the ones to read
-  const slot = (width - right) / 20;
-  const chart = shape("svg", { width, height, role: "img", "aria-label": "Change in each round" });
-  changes.forEach(({ changed, labels }, at) => {
-    const top = Math.min(y(changed), height - 1);
-    const box = { class: changed < limit ? "calm" : "mark", x: at * slot, y: top, width: slot * 0.75, height: height - top };
-    chart.append(shape("rect", box, shape("title", {}, `${format(changed)} at ${labels} labels`)));
-  });
-  chart.append(shape("line", { class: "limit", x1: 0, x2: width - right, y1: y(limit), y2: y(limit) }));
-  chart.append(text(width, y(limit) + 4, "end", format(limit)));
   return chart;
 }

@@ -13,10 +13,10 @@ from fastapi.concurrency import run_in_threadpool
 from influsub_al.errors import InputError
 from influsub_al.label_studio.api import Json, is_loopback
 from influsub_al.label_studio.attachment import basic_authorization
-from influsub_al.label_studio.audit import Terms
+from influsub_al.labelling.finishing.terms import Terms
 
 if TYPE_CHECKING:
-    from influsub_al.label_studio.backend import Backend
+    from influsub_al.server.backend import Backend
 
 MAX_BODY_BYTES = 128_000_000
 SMALL_BODY_BYTES = 200_000
@@ -128,15 +128,35 @@ def _add_page(app: FastAPI, backend: "Backend") -> None:
             raise HTTPException(404, str(error)) from error
         return Response(image, media_type="image/jpeg", headers=HEADERS)
 
+    @app.get("/export.csv")
+    def export() -> Response:
+        try:
+            content = backend.export()
+        except InputError as error:
+            raise HTTPException(503, str(error)) from error
+        download = {"Content-Disposition": 'attachment; filename="labels.csv"'}
+        return Response(content, media_type="text/csv", headers=HEADERS | download)
+
+    @app.post("/dismiss/{task}")
+    async def dismiss(task: int) -> Response:
+        backend.signals.dismissed.append(task)
+        backend.signals.send()
+        return _json({"status": "ok"})
+
     @app.post("/audit")
     async def audit(request: Request) -> Response:
+        body = _parse(await _body(request) or b"{}")
+        again, cancel = body.pop("again", False), body.pop("cancel", False)
         try:
-            terms = Terms(**_parse(await _body(request) or b"{}"))
+            terms = Terms(**body)
         except InputError as error:
             raise HTTPException(400, str(error)) from error
         except TypeError as error:
             raise HTTPException(400, "An audit takes the numbers precision, size and tolerance.") from error
-        backend.signals.send(audit=terms)
+        try:
+            backend.request_audit(None if cancel else terms, again=bool(again))
+        except InputError as error:
+            raise HTTPException(409, str(error)) from error
         return _json({"status": "ok"})
 
 
