@@ -25,6 +25,10 @@ OFFLINE = {
     "SENTRY_DSN": "",
     "FRONTEND_SENTRY_DSN": "",
     "FEATURE_FLAGS_OFFLINE": "true",
+    # It fetches the tips on its pages from GitHub, with no switch. A proxy of no known kind makes any such
+    # request fail before a connection is tried.
+    **dict.fromkeys(["http_proxy", "https_proxy"], "offline://nowhere"),
+    "no_proxy": "127.0.0.1,localhost",
 }
 LOCAL_BACKENDS = {
     "ML_BLOCK_LOCAL_IP": "false",
@@ -45,7 +49,26 @@ def find_program() -> str:
     folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     if program := shutil.which("label-studio", path=folders):
         return program
-    raise InputError('Label Studio is not installed. In the influsub-al checkout, run: pip install ".[demo]"')
+    raise InputError("Label Studio is not installed. Install influsub-al with its demo extra.")
+
+
+def private_settings(images: Path | None) -> dict[str, str]:
+    """For a Label Studio that is one user's own, and may serve the files in the folder `images`."""
+    settings = LOCAL_BACKENDS | {"LABEL_STUDIO_DISABLE_SIGNUP_WITHOUT_LINK": "true"}
+    if images:
+        settings["LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED"] = "true"
+        settings["LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT"] = str(images.parent)
+    return settings
+
+
+def read_login(folder: Path) -> tuple[str, str]:
+    """The password and the token, which are made on first use."""
+    login = folder / "login.json"
+    login.touch(mode=0o600)
+    if not login.read_text():
+        login.write_text(json.dumps([secrets.token_hex(6), secrets.token_hex(20)]))
+    password, token = json.loads(login.read_text())
+    return password, token
 
 
 class Studio:
@@ -59,11 +82,7 @@ class Studio:
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = self.folder / "label-studio.log"
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        login = self.folder / "login.json"
-        if not login.exists():
-            login.touch(mode=0o600)
-            login.write_text(json.dumps([secrets.token_hex(6), secrets.token_hex(20)]))
-        self.password, self.token = json.loads(login.read_text())
+        self.password, self.token = read_login(self.folder)
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:

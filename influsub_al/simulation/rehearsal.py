@@ -15,7 +15,7 @@ from influsub_al.rows.checks import Labels
 from influsub_al.rows.containers import Positions
 from influsub_al.simulation.curves import Metric, Strategy
 
-BATCH_GROWTH = 0.1  # of the labels so far: a run to the finish then takes dozens of fits, not hundreds
+BATCH_GROWTH = 0.15  # of the labels so far: a run to the finish then takes dozens of fits, not hundreds
 
 
 @dataclass(frozen=True)
