@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from influsub_al.cli.options import Tolerance, read_precision
 from influsub_al.cli.tables import (
     TARGETS,
     File,
     Header,
     Ignore,
     LabelsAre,
-    Precision,
     TaskOption,
     TextEncoder,
-    Tolerance,
     progress_bars,
 )
 from influsub_al.errors import InputError
@@ -42,7 +41,12 @@ def next_batch(
         int | None, typer.Option(min=1, max=100_000, metavar="N", help="Rows in a batch. Default: 50.")
     ] = None,
     task: TaskOption = None,
-    precision: Precision = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(
+            metavar="P", help="The share of accepted labels that must be right, or none. Default: 0.95."
+        ),
+    ] = None,
     tolerance: Tolerance = None,
     ignore: Ignore = None,
     text_encoder: TextEncoder = None,
@@ -126,7 +130,6 @@ def _class_names(classes: str | None) -> list[str] | None:
 
 @contextmanager
 def _opened(file: Path, options: dict[str, Any], precision: str | None) -> Iterator["SheetSource"]:
-    from influsub_al.cli.options import read_precision
     from influsub_al.sheets.source import open_sheet
 
     given = {name: value for name, value in options.items() if value is not None}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from influsub_al.cli.options import Precision, Tolerance, read_precision
 from influsub_al.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,11 +51,6 @@ Header = Annotated[
     bool | None,
     typer.Option("--header/--no-header", help="Whether the first row names the columns. Default: it must."),
 ]
-Precision = Annotated[
-    str | None,
-    typer.Option(metavar="P|none", help="The share of accepted labels that must be right. Default: 0.95."),
-]
-Tolerance = Annotated[float | None, typer.Option(min=0, help="How far off an accepted number may be.")]
 TextEncoder = Annotated[
     str | None,
     typer.Option(help="english (the default), multilingual, tfidf (no download) or a fastembed model."),
@@ -78,7 +74,7 @@ def simulate(
     model: Annotated[
         str | None, typer.Option(metavar="MODULE:NAME", help="Your own scikit-learn estimator.")
     ] = None,
-    precision: Precision = None,
+    precision: Precision = "0.95",
     tolerance: Tolerance = None,
     finish_rows: Annotated[
         int, typer.Option(min=100, metavar="N", help="The most rows on which to count the labels to finish.")
@@ -94,15 +90,15 @@ def simulate(
     from joblib import cpu_count
 
     from influsub_al import simulation
-    from influsub_al.cli.options import load_estimator, read_precision
     from influsub_al.features.text_encoder import DEFAULT_TEXT_ENCODER
+    from influsub_al.models.own import load_estimator
     from influsub_al.simulation.summary import check_plot_format
     from influsub_al.tables.writing import check_destination
 
     plot = plot or Path(f"{file.name.removesuffix('.gz').rsplit('.', 1)[0]}-simulation.png")
     check_plot_format(plot)
     check_destination(plot, file)
-    goal = 0.95 if precision is None else read_precision(precision)
+    goal = read_precision(precision)
     estimator = load_estimator(model, Path.cwd()) if model else None
     _, examples, target = _read(file, label, task, ignore, encoding, header)
     with progress_bars() as stages:

@@ -39,14 +39,35 @@ def spell(cell: Any) -> str | None:
     return str(cell).encode(errors="replace").decode()  # JSON can hold half of a character
 
 
+def untrimmed_texts(column: pd.Series) -> pa.ChunkedArray | None:
+    """The column's own memory, if it is one of text."""
+    if not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype) or column.dtype.kind not in "OU":
+        return None
+    texts = pa.array(column.array)
+    return texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
+
+
 def as_texts(column: pd.Series) -> pa.ChunkedArray:
     """Trimmed text, with null for an empty cell."""
-    if not isinstance(column.dtype, pd.StringDtype | pd.ArrowDtype) or column.dtype.kind not in "OU":
-        column = pd.Series([spell(cell) for cell in column.tolist()], dtype=object)
-    texts = pa.table({"": pa.array(column, from_pandas=True)})[0]
-    texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
-    is_empty = pc.equal(texts, "")
-    return pc.if_else(is_empty, None, texts) if pc.any(is_empty).as_py() else texts
+    if (texts := untrimmed_texts(column)) is None or texts.type not in (pa.string(), pa.large_string()):
+        texts = pa.chunked_array([[spell(cell) for cell in column.tolist()]], pa.large_string())
+    return pa.chunked_array(map(_trimmed, texts.chunks), texts.type)
+
+
+def _trimmed(texts: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(texts)
+    if not pc.min(lengths := pc.binary_length(trimmed)).as_py():
+        return pc.if_else(pc.equal(lengths, 0), None, trimmed)
+    return texts if trimmed.equals(texts) else trimmed  # keep one copy in memory
+
+
+def holds(texts: pa.ChunkedArray, part: str) -> bool:
+    """Whether any cell does. Searching the bytes first is ten times as fast where none does."""
+    return any(
+        (len(chunk) < 100 or part.encode() in bytes(chunk.buffers()[2] or b""))
+        and any(pc.any(pc.match_substring(some, part)).as_py() for some in (chunk[:100], chunk))
+        for chunk in texts.chunks
+    )
 
 
 def tidy_text(text: str) -> str:
@@ -55,13 +76,16 @@ def tidy_text(text: str) -> str:
 
 def tidy(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the differences that nobody meant: of accents' encodings, spaces, and TRUE against True."""
-    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
-        cells = [
-            cell and unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in texts.to_pylist()
-        ]
-        texts = pa.chunked_array([cells], pa.large_string())
+    texts = pa.chunked_array(map(_composed, texts.chunks), texts.type)
     is_flag = pc.is_in(texts, pa.array(["TRUE", "True", "FALSE", "False"]))
     return pc.if_else(is_flag, pc.utf8_lower(texts), texts) if pc.any(is_flag).as_py() else texts
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    is_odd = pc.invert(pc.string_is_ascii(texts).fill_null(True))
+    odd = texts.filter(is_odd).to_pylist()
+    composed = [unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in odd]
+    return texts if composed == odd else pc.replace_with_mask(texts, is_odd, pa.array(composed, texts.type))
 
 
 def matches(texts: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from influsub_al.errors import InputError
+from influsub_al.tables.cells import holds
 from influsub_al.tables.grid import TOP_ROWS, Parsed, counted, find_header, rows_of_data
 from influsub_al.tables.limits import MAX_CELL_CHARACTERS, MAX_CELLS, check_shape
 from influsub_al.tables.text_file import TextFile
@@ -155,11 +156,15 @@ def _regular_cells(data: pa.Buffer, separator: str, width: int, has_quotes: bool
         return arrow_csv.read_csv(
             pa.BufferReader(data),
             # Arrow fails on a row longer than two blocks, so none past the limit gets through.
-            arrow_csv.ReadOptions(column_names=names, block_size=MAX_CELL_CHARACTERS // 4, use_threads=False),
+            arrow_csv.ReadOptions(
+                column_names=names, block_size=MAX_CELL_CHARACTERS // 10, use_threads=False
+            ),
             arrow_csv.ParseOptions(
                 delimiter=separator, quote_char=has_quotes and '"', newlines_in_values=has_quotes
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
             memory_pool=pa.system_memory_pool(),  # so that NumPy can reuse what each typed column frees
         )
     except pa.ArrowInvalid:
@@ -189,31 +194,28 @@ def _any_cells(records: Iterator[Record], first: Record) -> tuple[pa.Table, int]
 def _spanning_rows(table: pa.Table) -> list[int]:
     spans = np.zeros(len(table), dtype=bool)
     for column in table.columns:
-        if any(
-            end in text
-            for chunk in column.chunks
-            for text in [bytes(chunk.buffers()[2] or b"")]
-            for end in b"\r\n"
-        ):
-            spans |= np.asarray(pc.match_substring_regex(column, r"[\r\n]"))
+        for end in "\r\n":
+            if holds(column, end):
+                spans |= np.asarray(pc.match_substring(column, end).fill_null(False))
     return np.flatnonzero(spans).tolist()
 
 
 def _swallowing_row(table: pa.Table, spanning: list[int], separator: str) -> int | None:
     """Two stray quotation marks make one cell of the rows between them, and break no rule of CSV."""
-    width, whole = table.num_columns, table.take(np.delete(np.arange(len(table)), spanning)[:10_000])
+    spans = np.isin(np.arange(len(table)), spanning)
+    width, whole = table.num_columns, table[:10_000].filter(~spans[:10_000])
 
     def shape(cell: str) -> str:
         return "0" if re.fullmatch(r"-?\d[\d.]*", cell) else cell
 
     def usual(column: pa.ChunkedArray) -> set[str]:
-        shapes = set(map(shape, column.to_pylist())) - {""}
+        shapes = set(map(shape, column.drop_null().to_pylist())) - {""}
         return shapes if len(shapes) <= max(20, len(column) / 2) else set()
 
     starts, ends = usual(whole.column(0)), usual(whole.column(width - 1))
     suspects = []
-    for row, *cells in zip(spanning, *table.take(spanning).to_pydict().values(), strict=True):
-        lines = [line.split(separator) for line in separator.join(cells).splitlines()]
+    for row, *cells in zip(spanning, *table.filter(spans).to_pydict().values(), strict=True):
+        lines = [line.split(separator) for line in separator.join(cell or "" for cell in cells).splitlines()]
         are_full = (
             separator == "\t" and len(lines) > 2 and all(len(line) == width and line[0] for line in lines)
         )

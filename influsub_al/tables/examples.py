@@ -12,7 +12,7 @@ from influsub_al.errors import InputError
 from influsub_al.rows.targets import FEW_CLASSES
 from influsub_al.tables.cells import loose_name
 from influsub_al.tables.labels import LabelTarget, read_labels
-from influsub_al.tables.readings import Reading, infer_readings
+from influsub_al.tables.readings import ROW_NUMBERS, Reading, infer_readings
 from influsub_al.tables.table import Table, listed
 
 
@@ -62,6 +62,7 @@ def useful_columns(table: Table, frame: pd.DataFrame) -> tuple[pd.DataFrame, lis
         elif reading.kind not in (None, "vector") and not _varies(frame[name]):
             readings[name] = Reading(None, "the same in every row")
     kept = [name for name, reading in readings.items() if reading.kind]
+    kept = kept or [name for name, reading in readings.items() if reading == ROW_NUMBERS][:1]
     if len(kept) == 1:  # a column is read differently when it is all there is
         readings |= infer_readings(frame[kept])
     alike = defaultdict(list)

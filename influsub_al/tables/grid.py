@@ -18,6 +18,7 @@ from influsub_al.tables.numbers import SPELLED
 
 TOP_ROWS = 60  # the separator and the header are judged on these
 TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+CASES = (str, str.lower, str.upper, str.title)
 NUMBER_OR_DATE = f"{SPELLED}|{dates.ISO}|{dates.SPELLED}"
 
 
@@ -70,19 +71,19 @@ def rows_of_data(parsed: Parsed, header: bool | None) -> Parsed:
     has_words = (
         header is not False and sum(map(bool, names)) > 1 and any(name[:1].isalpha() for name in names)
     )
-    blank = np.arange(len(columns[0]))
-    for column in columns:
+    blank = np.flatnonzero(as_texts(columns[0]).is_null())
+    for column in columns[1:]:
         if len(blank):
-            blank = blank[
-                np.asarray(as_texts(column if column is columns[0] else column.iloc[blank]).is_null())
-            ]
+            blank = blank[np.asarray(as_texts(column.iloc[blank]).is_null())]
     repeats = []
     if has_words:
         first = next(column for name, column in zip(names, columns, strict=True) if name)
-        cells = pc.utf8_lower(pc.utf8_ltrim(as_texts(first), "\ufeff"))
-        suspects = np.flatnonzero(pc.is_in(cells, pa.array([name for name in names if name])))
-        for row, *others in zip(suspects, *(column.iloc[suspects] for column in columns), strict=True):
-            found = [(spell(cell) or "").strip('\ufeff "').lower() for cell in others]
+        spellings = [mark + case(name) for name in parsed.names for mark in ("", "\ufeff") for case in CASES]
+        suspects = np.flatnonzero(pc.is_in(as_texts(first), pa.array([one.strip() for one in spellings])))
+        for row, *others in zip(
+            suspects, *(column.iloc[suspects] for column in columns if len(suspects)), strict=True
+        ):
+            found = [(spell(cell) or "").strip("\ufeff ").lower() for cell in others]
             if found == names:
                 repeats.append(row)
             elif sorted(found) == sorted(names):
@@ -122,7 +123,7 @@ def _header_is_data(parsed: Parsed) -> bool:
             if not is_number[at]:
                 return False
             numbers += not are_a_scale
-        elif pc.any(pc.equal(as_texts(parsed.columns[at]), name)).as_py():
+        elif pc.any(pc.equal(as_texts(parsed.columns[at][:10_000]), name)).as_py():
             recurring += 1
         elif len(top):
             is_shorter = " " not in name and matches(top, " ").mean() > 0.5

@@ -13,11 +13,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from influsub_al.tables import dates, numbers
-from influsub_al.tables.cells import all_match, as_texts, is_filled, matches, sample_of
+from influsub_al.tables.cells import (
+    all_match,
+    as_texts,
+    holds,
+    is_filled,
+    matches,
+    sample_of,
+    untrimmed_texts,
+)
 
 FEW_NUMBERS = 20
 LONG_CODE = r"^(0\d+|\d{16,})$"  # as a number it would lose its zeros or its last digits
-EITHER_MARK = r"^[-+]?([1-9]\d{0,2}\.\d{3}|\d{1,3})$"
 CODE = r"^([A-Za-z]+[-_]?\d[\w.-]*|\d+(-\d+)+)$"
 MULTIPLIER = re.compile(r"[$€£¥₹]?([kmb%‰]|bn|mn|mio\.?|thousand|[mb]illion)", re.IGNORECASE)
 MIXED_UNITS = "the numbers are not all in one unit"
@@ -38,8 +45,47 @@ class Measure:
 def measure_columns(
     columns: Mapping[str, pd.Series], separator: str = ",", beside: Iterable[Measure] = ()
 ) -> dict[str, Measure]:
+    found = {name: measure for name, column in columns.items() if (measure := measure_column(column)[0])}
+    return settle_marks(found, columns, separator, beside)
+
+
+def measure_column(column: pd.Series) -> tuple[Measure | None, NDArray[np.float64] | None]:
+    """With the column's numbers, if they came cheaply and no other column can change them.
+
+    The measure's `marks` are "?" if both can read the column, and give different numbers.
+    """
+    if column.dtype.kind in "iufm":
+        return Measure("number", "numbers") if column.notna().any() else None, None
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind == "b":
+        return None, None
+    if column.dtype.kind == "M":
+        return Measure("date", "dates") if column.notna().any() else None, None
+    texts = untrimmed_texts(column)
+    if texts is not None and (found := _plain_numbers(texts)):
+        return found
+    sample = sample_of(column)
+    if 2 * matches(sample, r"\p{Nd}").sum() <= len(sample):
+        return None, None
+    if 2 * matches(sample, numbers.SPELLED).sum() <= len(sample):
+        return _dates(column, sample), None
+    typed, texts = numbers.typed_and_texts(column)
+    texts = pc.if_else(is_filled(texts), texts, None)
+    if found := _plain_numbers(texts):
+        return found[0], None if found[1] is None else np.where(np.isnan(typed), found[1], typed)
+    if texts.null_count == len(texts):
+        return Measure("number", "numbers"), typed
+    if matches(texts, LONG_CODE).any() and not matches(texts, r"\d[.,]\d").any():
+        return None, None
+    return _spelled_numbers(typed, texts) or _dates(column, sample), None
+
+
+def settle_marks(
+    found: dict[str, Measure],
+    columns: Mapping[str, pd.Series],
+    separator: str,
+    beside: Iterable[Measure] = (),
+) -> dict[str, Measure]:
     """1,234 and 1.234 are settled by the table's other numbers and its separator, if those agree."""
-    found = {name: one for name, column in columns.items() if (one := _numbers(column) or _dates(column))}
     proven = {one.marks for one in (*found.values(), *beside) if one.is_usable} & {".", ","}
     for name, measure in found.items():
         if measure.marks == ".," and measure.kind == "number":
@@ -57,30 +103,23 @@ def measure_columns(
     return found
 
 
-def _numbers(column: pd.Series) -> Measure | None:
-    """Its `marks` are "?" if both can read the column, and give different numbers."""
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "bM":
-        return None
-    if column.dtype.kind in "iufm":
-        return Measure("number", "numbers") if column.notna().any() else None
-    if numbers.plain_numbers(top := as_texts(column[:50])) is None or top.null_count == len(top):
-        sample = sample_of(column)
-        if 2 * matches(sample, numbers.SPELLED).sum() <= len(sample):
-            return None
-    typed, texts = numbers.typed_and_texts(column)
-    if (values := numbers.plain_numbers(texts)) is None:
-        values = numbers.plain_numbers(texts := pc.if_else(is_filled(texts), texts, None))
-    has_fractions = values is not None and (values != np.floor(values)).any(where=~np.isnan(values))
-    if not has_fractions and matches(texts, LONG_CODE).any() and not matches(texts, r"\d[.,]\d").any():
-        return None
-    if values is None:
-        return _spelled_numbers(typed, texts)
-    if np.isnan(values).all() and np.isnan(typed).all():
-        return None
-    if not has_fractions and not pc.any(pc.match_substring(texts, ".")).as_py():
-        return Measure("number", "numbers")
-    is_doubtful = all_match(texts[:50], EITHER_MARK) and all_match(texts, EITHER_MARK)
-    return Measure("number", "numbers", "?" if is_doubtful else ".")
+def _plain_numbers(texts: pa.ChunkedArray) -> tuple[Measure | None, NDArray[np.float64] | None] | None:
+    """None unless every cell is a bare number."""
+    for mark in ".,":
+        values = numbers.plain_numbers(texts, mark)
+        if values is None or np.isnan(values).all():
+            continue
+        if not holds(texts, mark):
+            is_code = pc.and_(pc.starts_with(texts, "0"), pc.greater(pc.binary_length(texts), 1))
+            might_be_codes = pc.any(is_code).as_py() or np.nanmax(values) >= 1e15
+            are_codes = might_be_codes and matches(texts, LONG_CODE).any()
+            return (None, None) if are_codes else (Measure("number", "numbers"), values)
+        either = rf"^[-+]?([1-9]\d{{0,2}}[{mark}]\d{{3}}|\d+)$"
+        top = filter(None, texts[:20].to_pylist())
+        if all(re.match(either, cell) for cell in top) and all_match(texts, either):
+            return Measure("number", "numbers", "?"), None
+        return Measure("number", "numbers", mark), values
+    return None
 
 
 def _spelled_numbers(typed: NDArray[np.float64], texts: pa.ChunkedArray) -> Measure | None:
@@ -125,10 +164,8 @@ def _spelled_numbers(typed: NDArray[np.float64], texts: pa.ChunkedArray) -> Meas
     )
 
 
-def _dates(column: pd.Series) -> Measure | None:
-    if column.dtype.kind == "M":
-        return Measure("date", "dates") if column.notna().any() else None
-    if 2 * matches(sample := sample_of(column), f"{dates.ISO}|{dates.SPELLED}").sum() <= len(sample):
+def _dates(column: pd.Series, sample: pa.ChunkedArray) -> Measure | None:
+    if 2 * matches(sample, f"{dates.ISO}|{dates.SPELLED}").sum() <= len(sample):
         return None
     texts = as_texts(column)
     filled, month_first = is_filled(texts), dates.as_days(dates.read_dates(column, day_first=False))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from influsub_al.tables.cells import as_texts, matches
+from influsub_al.tables.cells import as_texts, holds, matches
 
 CURRENCIES = "$€£¥₹"
 SPACES = r" \x{a0}\x{202f}\x{2009}"
@@ -42,8 +42,7 @@ def read_numbers(column: pd.Series, decimal: str, unit: str) -> NDArray[np.float
     typed, texts = typed_and_texts(column)
     if texts.null_count == len(texts):
         return typed
-    is_plain = not unit and (decimal == "." or not pc.any(pc.match_substring(texts, ".")).as_py())
-    values = plain_numbers(texts) if is_plain else None
+    values = None if unit else plain_numbers(texts, decimal)
     if values is None:
         spelled = spelled_numbers(texts)
         same = ["", *CURRENCIES] if not unit else ["", unit] if unit in CURRENCIES else [unit]
@@ -72,13 +71,16 @@ def typed_and_texts(column: pd.Series) -> tuple[NDArray[np.float64], pa.ChunkedA
     return finite(typed), as_texts(column)
 
 
-def plain_numbers(texts: pa.ChunkedArray) -> NDArray[np.float64] | None:
-    """The fast path: None unless every cell is a number as a program writes it."""
+def plain_numbers(texts: pa.ChunkedArray, mark: str) -> NDArray[np.float64] | None:
+    """The fast path: None unless every cell is a bare number with this decimal mark."""
     try:
-        texts[:20].cast(pa.float64())  # a cast that fails is slow
-        return finite(np.asarray(texts.cast(pa.float64())))
+        for part in (texts[:20], texts):  # a cast that fails is slow
+            if mark == "," and holds(part, "."):
+                return None
+            values = (pc.replace_substring(part, ",", ".") if mark == "," else part).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+    return finite(np.require(values.to_numpy(), requirements="W"))
 
 
 def finite(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -68,6 +68,9 @@ class Reading:
         return gaps[is_filled(as_texts(column.iloc[gaps]))]
 
 
+ROW_NUMBERS = Reading(None, "row numbers")
+
+
 def reading_of(measure: Measure) -> Reading:
     if not measure.is_usable:
         return Reading(None, measure.doubt)
@@ -137,4 +140,4 @@ def _identifier(name: str, column: pd.Series, reading: Reading, *, alone: bool) 
     if is_id:
         return Reading("category", "categories, since the name says id", lenient=True)
     are_consecutive = FEW_NUMBERS <= distinct == len(values) > np.ptp(values) / 2
-    return Reading(None, "row numbers") if are_consecutive and not alone else None
+    return ROW_NUMBERS if are_consecutive and not alone else None

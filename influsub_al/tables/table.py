@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from influsub_al.errors import InputError
 from influsub_al.tables.cells import as_texts, loose_name, spell, tidy
 from influsub_al.tables.dates import read_dates
 from influsub_al.tables.grid import Parsed
-from influsub_al.tables.measures import Measure, measure_columns
+from influsub_al.tables.measures import Measure, measure_column, settle_marks
 from influsub_al.tables.numbers import read_numbers
 from influsub_al.tables.readings import vector_reading
 
@@ -79,36 +80,41 @@ def named_columns(parsed: Parsed, notes: list[str]) -> dict[str, pd.Series]:
 
 
 def typed_columns(
-    columns: dict[str, pd.Series], parsed: Parsed, label: str | None
+    columns: dict[str, Any], parsed: Parsed, label: str | None
 ) -> tuple[pd.DataFrame, dict[str, Measure]]:
-    """Empties `columns`, so that each one's memory is free for the next."""
-    judged = {
-        name: column.infer_objects() if column.dtype == object else column
-        for name, column in columns.items()
-        if name != label and name not in parsed.answers
-        if not (parsed.is_typed and pd.api.types.infer_dtype(column) == "string")
-    }
-    measured = measure_columns(judged, parsed.separator)
+    """Works in place on `columns`, so that each one's text is freed as soon as it is read."""
+    found = {}
+    for name, column in columns.items():
+        is_text = parsed.is_typed and pd.api.types.infer_dtype(column) == "string"
+        if name != label and name not in parsed.answers and not is_text:
+            measure, values = measure_column(
+                column := column.infer_objects() if column.dtype == object else column
+            )
+            columns[name] = column if values is None else _narrowed(values)
+            found |= {name: measure} if measure else {}
+    measured = settle_marks(found, columns, parsed.separator)
     for name, measure in measured.items():
         if (row := measure.doubtful_row) is not None:
             raise InputError(
                 f"{parsed.place(row)}, column {name!r} has {str(columns[name].iloc[row]).strip()[:40]!r}, "
                 f"but {measure.doubt}. Correct that, or leave the column out with --ignore."
             )
-    typed = {}
-    for name in list(columns):
-        column = columns.pop(name)
-        typed[name] = _typed(name, judged.pop(name, column), measured.get(name))
-    return pd.DataFrame(typed, copy=False), measured
+    for name, column in columns.items():
+        columns[name] = _typed(name, column, measured.get(name))
+    return pd.DataFrame(columns, copy=False), measured
 
 
-def _typed(name: str, column: pd.Series, measure: Measure | None) -> Any:
+def _narrowed(values: NDArray[np.float64]) -> NDArray[Any]:
+    are_whole = all((part == part.round()).all() for part in (values[:50], values))
+    return values.astype(np.int64) if are_whole and np.abs(values).max() < 2**53 else values
+
+
+def _typed(name: str, column: Any, measure: Measure | None) -> Any:
     if measure and measure.kind == "number":
-        if column.dtype.kind in "iu":
-            return column
-        values = np.array(read_numbers(column, measure.marks[0], measure.unit))
-        are_whole = all((part == part.round()).all() for part in (values[:50], values))
-        return values.astype(np.int64) if are_whole and np.abs(values).max() < 2**53 else values
+        is_done = isinstance(column, np.ndarray) or column.dtype.kind in "iu"
+        return (
+            column if is_done else _narrowed(np.array(read_numbers(column, measure.marks[0], measure.unit)))
+        )
     if measure and measure.is_usable:
         return read_dates(column, measure.day_first)
     if column.dtype == object:
