@@ -45,7 +45,7 @@ _MODULES = {
     "suspect_labels": "subset.suspects",
 }
 
-sys.meta_path.append(OldModules())  # type: ignore[arg-type]
+sys.meta_path.append(OldModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """The slow step from cells to values: read the files, and run the text or image encoder. It is cached."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -79,7 +79,8 @@ class Encoding:
                     elif isinstance(outcome, InputError):
                         encoded.problems[at] = f"{column.name}: {outcome}"
             elif column.kind == "vector":
-                encoded.problems.update(_flawed_vectors(column, cells[column.name]))
+                cause = f"{column.name}: it is not a list of {column.reading.width:,} numbers"
+                encoded.problems |= dict.fromkeys(column.reading.unread(cells[column.name]).tolist(), cause)
         empty = np.setdiff1d(np.arange(len(cells)), [*encoded.uncached, *encoded.problems])
         for column in self.columns:
             slow = encoded.values.get(column.name)
@@ -178,7 +179,7 @@ def _content(column: Column, source: Any) -> Any:
     if column.is_file and isinstance(source, str):
         return InputError("it is a string; give a file as a pathlib.Path")
     try:
-        content = source.read_bytes() if isinstance(source, Path) else source
+        content: Any = source.read_bytes() if isinstance(source, Path) else source
         if isinstance(column.encoder, ImageEncoder):
             return column.encoder.open(content)
         text = content.decode("utf-8-sig", "replace") if column.by_url else content
@@ -200,9 +201,3 @@ def _are_gaps(values: Any) -> Any:
     if isinstance(values, np.ndarray):
         return np.isnan(values)
     return np.array([value is None or not len(value) for value in values], dtype=bool)
-
-
-def _flawed_vectors(column: Column, cells: pd.Series) -> Iterator[tuple[int, str]]:
-    for at, vector in enumerate(column.reading.read(cells)):
-        if vector is None:
-            yield at, f"{column.name}: it is not a list of {column.reading.width:,} numbers"

@@ -85,7 +85,9 @@ class Fitted:
 
 
 def emptiness(fields: Sequence[Field]) -> str:
-    return f"{', '.join(field.name for field in fields)}: empty" if fields else "it is empty"
+    """Why a row with no value is a problem."""
+    cause = "it is not a list of numbers" if {field.form for field in fields} == {"embedding"} else "empty"
+    return f"{', '.join(field.name for field in fields)}: {cause}" if fields else "it is empty"
 
 
 def raw_inputs(columns: Sequence[Column], values: Values) -> Rows:

@@ -34,9 +34,9 @@ class Column:
 
     @property
     def note(self) -> str:
-        return self.reading.note + f"; {self.unread:,} cell(s) not understood, taken as empty" * bool(
-            self.unread
-        )
+        if not self.unread or self.kind == "vector":  # an odd vector makes its row a problem
+            return self.reading.note
+        return f"{self.reading.note}; {self.unread:,} cell(s) not understood, taken as empty"
 
     @property
     def is_file(self) -> bool:
@@ -82,9 +82,8 @@ def infer_columns(
     readings = infer_readings(pd.DataFrame(unsettled, index=cells.index).infer_objects())
     for name in cells.columns.difference(list(columns)):
         reading = readings[bare[name]]
-        columns[name] = Column(
-            name, reading, text if reading.kind == "text" else None, unread=len(reading.unread(cells[name]))
-        )
+        encoder = text if reading.kind == "text" else None
+        columns[name] = Column(name, reading, encoder, unread=len(reading.unread(cells[name])))
     ordered = sorted(columns, key=bare.__getitem__)
     return [replace(columns[name], has_gaps=bool(counts[name] < len(cells))) for name in ordered]
 

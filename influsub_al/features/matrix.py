@@ -52,8 +52,17 @@ class Assembly:
             part *= weight
         if not self.dense:
             return sparse.hstack([sparse.csr_matrix(part) for part in parts], format="csr", dtype=np.float32)
-        dense = [part.toarray() if sparse.issparse(part) else part for part in parts]
-        return np.ascontiguousarray(dense[0] if len(dense) == 1 else np.hstack(dense))
+        if len(parts) == 1 and not sparse.issparse(parts[0]):
+            return np.ascontiguousarray(parts[0])
+        ends = np.cumsum([part.shape[1] for part in parts])
+        matrix = np.zeros((parts[0].shape[0], ends[-1]), np.float32)
+        for part, place in zip(parts, np.split(matrix, ends[:-1], axis=1), strict=True):
+            if sparse.issparse(part):  # cell by cell, as a dense copy of each would double the memory
+                cells = part.tocoo()
+                place[cells.row, cells.col] = cells.data
+            else:
+                place[:] = part
+        return matrix
 
 
 def _fit_blocks(columns: Sequence[Column], values: Values) -> list[list[Block]]:

@@ -156,7 +156,8 @@ class Pool:
     def _forget(self, keys: Sequence[int]) -> None:
         self.backlog.difference_update(keys)
         self._places = self._places.drop(keys, errors="ignore")
-        for known in (self.problems, self._waiting, self._taken, *self._slow.values()):
+        records: list[dict[int, Any]] = [self.problems, self._waiting, self._taken, *self._slow.values()]
+        for known in records:
             for key in keys:
                 known.pop(key, None)
 

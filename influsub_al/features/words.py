@@ -20,7 +20,7 @@ Unit = Literal["words", "pieces"]
 TFIDF_CHARACTERS = 20_000
 MAX_TERMS = 10_000
 RARE_BUCKETS = 4_096
-RARE_WEIGHT = 1.0
+RARE_WEIGHT = 0.6  # most rare terms never come again, and only make a text look far from all others
 UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from influsub_al.influence.hessian import row_blocks
 from influsub_al.influence.kernels import matern
 from influsub_al.models.pool_geometry import GUESSED_ROWS, Floats, PoolGeometry, column_variances
-from influsub_al.rows.containers import Rows
+from influsub_al.rows.containers import Rows, stack_rows
 
 # Saved models predict with these two, so changing either needs a migration.
 WIDTH = 2.0  # of the Matérn kernel, squared, in units of the pool's variance
@@ -58,7 +58,9 @@ class _KernelHead(BaseEstimator):  # type: ignore[misc]
         return self._like_the_pool(X), y, pool
 
     def _like_the_pool(self, X: Rows) -> Rows:
-        return sp.csr_matrix(X) if self.centre_ is None else X.toarray() if sp.issparse(X) else X
+        if self.centre_ is None:
+            return sp.csr_matrix(X, dtype=np.float32)
+        return X.toarray() if sp.issparse(X) else X
 
     def _fit(
         self, X: Rows, moved: Rows, targets: Floats, pool: PoolGeometry, penalties: tuple[float, ...]
@@ -161,7 +163,7 @@ class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
             guesses = softmax(sharpness * self._checked_scores(pool.neighbourhoods), axis=1)
             moved, targets = np.vstack([moved, pool.sample[: len(guesses)]]), np.vstack([targets, guesses])
             worth = np.append(worth, np.full(len(guesses), GUESSES_WORTH / GUESSED_ROWS))
-        self.centres_ = self._embed(np.vstack([X, pool.landmarks]))
+        self.centres_ = self._embed(stack_rows([X, pool.landmarks]))
         rows = self._embed(moved)
         self.weights_ = _solve_on_centres(rows, self.centres_, targets - self.mean_, worth, penalty)
 

@@ -49,8 +49,8 @@ TYPES: dict[str, type] = {
     **KINDS,
 }
 _NAMES = {kind: name for name, kind in TYPES.items()}
-# A head's pool is the unlabelled rows, and a reading's note speaks of them.
-_PRIVATE = ("pool", "note")
+# A head's pool is the unlabelled rows, and the other two speak of them.
+_PRIVATE = ("pool", "note", "unread")
 
 
 def to_stored(model: Model) -> dict[str, Any]:

@@ -107,7 +107,7 @@ def _estimator(old: Any, kind: Kind) -> Any:
     if isinstance(old, _OldHead):
         learnt = {name: value for name, value in vars(old).items() if name.endswith("_")}
         head, pool = KernelRegressor() if isinstance(kind, Number) else KernelClassifier(), vars(old)["pool"]
-        vars(head).update(learnt, centre_=pool.centre, emphasis_=pool.emphasis)
+        head.__dict__.update(learnt, centre_=pool.centre, emphasis_=pool.emphasis)
         return head
     if isinstance(kind, Number) or hasattr(old, "predict_proba"):
         return old

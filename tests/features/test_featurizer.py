@@ -57,7 +57,7 @@ def test_kinds_are_inferred_and_useless_columns_dropped():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_features_are_finite_and_follow_their_rows(seed):
-    frame = mixed(seed=seed).assign(vector=list(np.random.default_rng(seed).normal(size=(200, 4))))
+    frame = mixed(seed=seed)
     untouched = frame.copy()
     features = featurize(frame, text_encoder="tfidf")
     assert features.dtype == np.float32 and np.isfinite(dense(features)).all()
@@ -81,7 +81,7 @@ def test_a_wide_block_does_not_drown_a_narrow_one():
 
 
 def test_a_fitted_featurizer_takes_unseen_values_after_pickling():
-    frame, featurizer = mixed().drop(columns="vector"), Featurizer("tfidf")
+    frame, featurizer = mixed(), Featurizer("tfidf")
     fitted = dense(featurizer.fit_transform(frame))
     new = frame[:2].astype(object)
     new.loc[1, ["price", "typed", "shop", "note"]] = [1e300, "many", "east", "zebra"]
@@ -166,7 +166,7 @@ def test_bad_input_is_named():
         featurize(pd.DataFrame({"t": ["a b", "c d"]}), text_encoder="nope")
     with pytest.raises(InputError, match="anything to learn from"):
         featurize(pd.DataFrame({"a": [None, None]}))
-    with pytest.raises(InputError, match="Input 2 is unusable.* not a list of 2 numbers"):
+    with pytest.raises(InputError, match=r"Input 2 is unusable.* not a list of 2 numbers"):
         featurize(pd.DataFrame({"v": [[1, 2], [3, 4], [5]]}))
     with pytest.raises(InputError, match="Wrap a single row"):
         featurize("one text")

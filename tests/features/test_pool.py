@@ -187,3 +187,19 @@ def test_a_template_keeps_its_prefix_and_a_preview_no_secret():
     pool = Pool(PLAIN, fields=[Field("page", "html"), Field("url", "value", by_url=True)])
     pool.update({1: {"page": "<b>Hi</b><script>x</script>", "url": "/a.txt?signature=1"}})
     assert pool.preview(1) == "Hi · /a.txt"
+
+
+def test_an_unusable_embedding_is_named():
+    pool, given = (
+        Pool(PLAIN, fields=(fields := [Field("v", "embedding")])),
+        [[1, 2], "[3, 4]", [5, 6], [7], "junk"],
+    )
+    pool.update({key: row_of(fields, {"v": value}) for key, value in enumerate(given)})
+    assert matrix(pool).tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert pool.problems == {3: "v: it is not a list of 2 numbers", 4: "v: it is not a list of numbers"}
+
+
+def test_cells_that_are_not_understood_are_counted():
+    frame = pd.DataFrame({"size": [*np.linspace(0, 9, 200).astype(str), "broken", "broken"], "shop": "north"})
+    note = Pool.of(frame, PLAIN).columns["size"].note
+    assert note == "numbers; 2 cell(s) not understood, taken as empty"

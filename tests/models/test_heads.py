@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +108,15 @@ def test_plain_rows_as_the_pool_give_the_default_model():
     )
     with pytest.raises(ValueError, match="64 features, but the pool has 9"):
         KernelClassifier(pool=X[:, :9]).fit(X, y)
+
+
+def test_a_fitted_head_needs_its_pool_no_more():
+    X, y = load_digits(return_X_y=True)
+    model = KernelClassifier(pool=X).fit(X[:60], y[:60])
+    np.testing.assert_array_equal(model.predict_proba(X), model.set_params(pool=None).predict_proba(X))
+
+
+def test_the_manuals_modal_loop_learns(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert float(capsys.readouterr().out) > 0.95

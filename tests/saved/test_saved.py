@@ -181,5 +181,5 @@ def test_loading_imports_nothing_of_label_studio(tmp_path):
         fitted(tasks([Field("text", "value")], [{"text": "x"}, {"text": "y"}]), [("a",), ("b",)]),
         tmp_path / "m",
     )
-    code = "import joblib, sys; print(joblib.load('m').predict(['y']), [m for m in sys.modules if 'studio' in m])"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "['b'] []\n"
+    code = "import joblib, sys; print(joblib.load('m').predict(['y']), 'studio' in str([*sys.modules]))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "['b'] False\n"
