@@ -11,7 +11,7 @@ from influsub_al.estimators.geometry import decorrelated, on_one_scale, with_sho
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.influence.blocks import Roles
+from influsub_al.influence.batching import Roles
 from influsub_al.influence.greedy import Array
 from influsub_al.influence.kernels import Indices, TrendKernel
 from influsub_al.influence.least_squares import LeastSquaresProblem, Process

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from influsub_al.influence.blocks import Chosen, Roles
+from influsub_al.influence.batching import Chosen, Roles
 from influsub_al.influence.covariance import whiten
 from influsub_al.influence.greedy import Array, greedy_picks
 from influsub_al.influence.kernels import Indices, TrendKernel

@@ -12,6 +12,7 @@ from influsub_al.local.dataset import Dataset
 from influsub_al.local.matching import tasks_of_rows
 from influsub_al.local.placement import CONTROL, Placement, new_config, updated_config
 from influsub_al.local.work_folder import Beginning, WorkFolder
+from influsub_al.tables.grid import counted
 
 TASKS_PER_IMPORT = 5_000
 TAB = "Next to label"
@@ -100,11 +101,11 @@ def fill_project(
             api.request("POST", "storages/localfiles/", {"project": api.project, "path": str(images)})
     answers = {}
     if dataset.labels and (hide_labels or beginning.hides_labels):
-        say(f"The {len(dataset.labels):,} labels in {dataset.title} stay hidden, for --annotate.")
+        say(f"Hiding the {counted(len(dataset.labels), 'label')} in {dataset.title}.")
     elif dataset.labels:
         control = read_config(config, CONTROL).control
         answers = {row: control.write(label) for row, label in dataset.labels.items()}
-        say(f"The {len(answers):,} labels in {dataset.title} count as answers.")
+        say(f"Taking the {counted(len(answers), 'label')} in {dataset.title} as answers.")
         _answer_old_tasks(
             api, {task: answers[row] for row, task in imported.tasks.items() if row in answers}, say
         )
@@ -153,9 +154,9 @@ def _import_new_rows(
             "task_ids"
         ]
     if imported.n_tasks:
-        say(f"Resumed {imported.n_tasks:,} tasks and added {len(new):,}.")
+        say(f"Resumed {counted(imported.n_tasks, 'task')} and added {len(new):,}.")
     if gone := imported.n_tasks - len(imported.tasks):
-        say(f"{dataset.title} has lost or changed the rows of {gone:,} tasks. Those tasks stay.")
+        say(f"Kept {counted(gone, 'task')} whose row is changed or gone in {dataset.title}.")
     return dict(zip(new, tasks, strict=True))
 
 

@@ -17,6 +17,7 @@ from influsub_al.local.work_folder import WorkFolder
 from influsub_al.saved import save_model
 from influsub_al.server.commands import open_project
 from influsub_al.server.folder import open_state
+from influsub_al.tables.grid import counted
 from influsub_al.tables.writing import RECORD_SUFFIXES, check_destination, write_records
 
 RESULT_COLUMNS = ("label", "confidence", "source")
@@ -49,11 +50,9 @@ def export(dataset: Dataset, folder: WorkFolder, out: Path, model_file: Path | N
         for position, row in enumerate(_rows_as_given(dataset))
     ]
     if new := len(records) - len(imported.tasks):
-        gaps.append(
-            f"{new:,} more rows are not in the project yet, and have no label. Resume it to add them."
-        )
+        gaps.append(f"No label for {counted(new, 'new row')}: resume the project to add what is new.")
     if by_task:
-        gaps.append(f"The last {len(by_task):,} rows are tasks whose rows {dataset.title} no longer has.")
+        gaps.append(f"It ends with {counted(len(by_task), 'row')} that {dataset.title} no longer has.")
     for task, result in by_task.items():
         data = project.mirror.tasks[task].data
         records.append(

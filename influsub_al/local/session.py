@@ -63,7 +63,9 @@ class Session:
             )
             known = {tasks[row]: label for row, label in self.dataset.labels.items()}
             listening = Listening(port=free_port(self.status_port))
-            backend = stack.enter_context(Backend(api, self.options, listening, self.folder.state))
+            backend = stack.enter_context(
+                Backend(api, self.options, listening, self.folder.state, invite=False)
+            )
             hosting: Future[None] = Future()
             threading.Thread(target=self._host, args=(hosting, studio, backend, known), daemon=True).start()
             backend.run()

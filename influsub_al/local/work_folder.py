@@ -55,10 +55,7 @@ class WorkFolder:
         """How to read the data: as at the last start, unless an option says otherwise now."""
         beginning = self.read()
         earlier = beginning.reading if beginning and beginning.data == str(self._data) else {}
-        reading = earlier | {name: value for name, value in given.items() if value not in (None, [])}
-        if "classes" in earlier:
-            reading["classes"] = list(dict.fromkeys([*earlier["classes"], *reading["classes"]]))
-        return reading
+        return earlier | {name: value for name, value in given.items() if value not in (None, [])}
 
     def write(self, beginning: Beginning) -> None:
         replace_file(self._record, json.dumps({"format": FORMAT} | asdict(beginning), indent=2).encode())

@@ -5,6 +5,7 @@ the wrong rows of a DataFrame. Each repair rebinds one name inside modAL, and on
 fault. scikit-learn and pandas are left as they are.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,7 +33,8 @@ def repair_modal() -> None:
 
 def _fails(probe: Callable[[], object]) -> bool:
     try:
-        probe()
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            probe()
     except (AttributeError, TypeError, FutureWarning):
         return True
     return False

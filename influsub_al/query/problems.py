@@ -10,7 +10,7 @@ from influsub_al.estimators.linear_regression import least_squares_problem
 from influsub_al.estimators.smooth import smooth_model
 from influsub_al.estimators.stand_in import Part, blend_stand_in, classless_sites, cold_kernel, own_stand_in
 from influsub_al.estimators.unwrap import innermost, unwrap
-from influsub_al.influence.blocks import Evidence, GreedyProblem, Roles
+from influsub_al.influence.batching import Evidence, GreedyProblem, Roles
 from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.covariance import MAX_KNOWN, Sites
 from influsub_al.influence.greedy import Array

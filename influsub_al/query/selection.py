@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from influsub_al.errors import InputError
 from influsub_al.estimators.objectives import Objective
 from influsub_al.estimators.unwrap import Estimator
-from influsub_al.influence.blocks import BLOCK, SETTLED_PER_PICK, Chosen, choose, choose_by_two
+from influsub_al.influence.batching import BLOCK, SETTLED_PER_PICK, Chosen, choose, choose_by_two
 from influsub_al.influence.kernels import Indices
 from influsub_al.influence.least_squares import LeastSquaresProblem
 from influsub_al.query import problems

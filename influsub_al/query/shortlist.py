@@ -15,7 +15,7 @@ from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.kernels import Indices
 from influsub_al.influence.sampling import smallest
 from influsub_al.rows.containers import Positions, Rows, count_rows, stack_rows, summarise, take_rows
-from influsub_al.rows.copies import Fingerprints, fingerprints, first_copies
+from influsub_al.rows.copies import Fingerprints, are_among, fingerprints, first_copies
 
 BLOCK_ROWS = 1_000_000
 _FINGERPRINTED_AT_ONCE = 20_000
@@ -36,7 +36,7 @@ class Shortlist:
     sample: Indices  # rows at random, copies and all
 
     def without_copies(self, ranking: Indices, barred: Fingerprints) -> Indices:
-        return ranking[~np.isin(self.prints[ranking], barred)]
+        return ranking[~are_among(self.prints[ranking], barred)]
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class _LazyPrints:
             prints = self.of(ranked)
             usable = first_copies(prints)
             if barred is not None:
-                usable &= ~np.isin(prints, barred)
+                usable &= ~are_among(prints, barred)
             if usable.sum() >= count or depth >= len(keys):
                 return ranked[usable][:count]
             depth *= 4

@@ -25,6 +25,10 @@ def first_copies(prints: Fingerprints) -> NDArray[np.bool_]:
     return ~np.asarray(pd.Index(prints).duplicated())
 
 
+def are_among(prints: Fingerprints, others: Fingerprints) -> NDArray[np.bool_]:
+    return np.isin(prints, others, kind="sort")  # numpy 2.0.0's own choice of method can overflow
+
+
 def _of_chunk(rows: Rows) -> Fingerprints:
     if sp.issparse(rows):
         terms = _bits(rows.data) * _column_factors(rows.indices)

@@ -1,6 +1,6 @@
 """Replay labelling on data whose labels are known, to measure what a strategy saves."""
 
-from influsub_al.simulation.curves import Curves, Metric, Strategy, replay
+from influsub_al.simulation.curves import Curves, Scorer, Strategy, replay
 from influsub_al.simulation.savings import Saving, labels_saved
 from influsub_al.simulation.strategies import influence, margin, random
 from influsub_al.simulation.summary import Simulation
@@ -8,8 +8,8 @@ from influsub_al.simulation.trial import simulate
 
 __all__ = [
     "Curves",
-    "Metric",
     "Saving",
+    "Scorer",
     "Simulation",
     "Strategy",
     "influence",

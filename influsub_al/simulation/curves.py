@@ -20,7 +20,7 @@ from influsub_al.simulation.scoring import accuracy, expecting_few_labels, fit_a
 
 # (fitted model, X_train, y_train, pool, size, rng) -> `size` positions in the pool
 Strategy: TypeAlias = Callable[[Estimator, Rows, Labels, Rows, int, np.random.Generator], ArrayLike]
-Metric: TypeAlias = Callable[[Any, Any], float]  # (true, predicted) -> a score; higher is better
+Scorer: TypeAlias = Callable[[Any, Any], float]  # (true, predicted) -> a score; higher is better
 Split: TypeAlias = Callable[[Positions], tuple[Positions, Positions]]  # shuffled rows -> (pool, test)
 Result = TypeVar("Result")
 
@@ -60,7 +60,7 @@ def replay(
     seeds: int | Iterable[int] = 10,
     max_pool: int | None = None,
     split: Split | None = None,
-    metric: Metric | None = None,
+    metric: Scorer | None = None,
     n_jobs: int | None = None,
     progress: OnProgress | None = None,
 ) -> Curves:
@@ -127,7 +127,7 @@ def _curve(
     split: Split,
     batch_size: int,
     rounds: int,
-    metric: Metric,
+    metric: Scorer,
 ) -> list[float]:
     rng = np.random.default_rng(seed)
     pool, test = split(rng.permutation(len(y)))

@@ -13,7 +13,7 @@ from influsub_al.labelling.kinds import Kind
 from influsub_al.labelling.labeller import Labeller
 from influsub_al.rows.checks import Labels
 from influsub_al.rows.containers import Positions
-from influsub_al.simulation.curves import Metric, Strategy
+from influsub_al.simulation.curves import Scorer, Strategy
 
 BATCH_GROWTH = 0.15  # of the labels so far: a run to the finish then takes dozens of fits, not hundreds
 
@@ -43,7 +43,7 @@ class Rehearsal:
         *,
         batch_size: int,
         rounds: int,
-        metric: Metric,
+        metric: Scorer,
     ) -> list[float]:
         """The test score after each batch. With no `strategy`, the labeller makes its own picks."""
         labeller, rng = self.labeller(seed, precision=None), np.random.default_rng(seed)

@@ -16,7 +16,7 @@ from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import NoHessianError, SmoothModel, smooth_model
 from influsub_al.estimators.stand_in import Part, blend_stand_in, own_stand_in, residuals
 from influsub_al.estimators.unwrap import Estimator, fit_transformers, seeded_copy
-from influsub_al.influence.blocks import BLOCK
+from influsub_al.influence.batching import BLOCK
 from influsub_al.influence.contest import curvature_at
 from influsub_al.influence.greedy import Array, Fit, Greedy, greedy_picks
 from influsub_al.influence.sampling import priority_sample, smallest

@@ -10,7 +10,7 @@ from influsub_al.estimators.outputs import Outputs
 from influsub_al.estimators.smooth import smooth_model
 from influsub_al.estimators.stand_in import Part, own_stand_in
 from influsub_al.influence import kernels
-from influsub_al.influence.blocks import Roles
+from influsub_al.influence.batching import Roles
 from influsub_al.influence.contest import contest_of, smallest_gaps
 from influsub_al.influence.covariance import Sites, whiten
 from influsub_al.influence.greedy import Fit, Greedy
