@@ -16,7 +16,7 @@ class Outcome(NamedTuple):
     key: int
     labels: int  # that the model had then
     reason: str
-    doubt: float | None
+    margin: float | None
     error: float
 
 
@@ -41,7 +41,7 @@ class History:
                     "rank": rank,
                     "reason": pick.reason,
                     "said": label,
-                    "doubt": said[1],
+                    "margin": said[1],
                 }
         self._state.write("picks", records)
         self._picks |= records
@@ -66,4 +66,4 @@ class History:
     def _outcome(self, key: int, kind: Kind, answers: Answers) -> Outcome:
         pick = self._picks[key]
         error = kind.error(from_json(pick["said"]), answers.labels[key])
-        return Outcome(key, pick["labels"], pick["reason"], pick.get("doubt"), error)
+        return Outcome(key, pick["labels"], pick["reason"], pick.get("margin"), error)

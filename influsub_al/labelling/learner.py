@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Pick:
     guess: Guess | None = None
     expected_drop: float | None = None
     settles: list[int] = field(default_factory=list)
-    doubted: tuple[Label, float] | None = None  # the label at stake, and the model's chance that it is wrong
+    doubted: tuple[Label, float] | None = None  # the label at stake, and its scaled margin
 
     @property
     def is_test(self) -> bool:
@@ -105,8 +106,10 @@ class Learner:
             some = slice(start, start + ROWS_PER_GUESS)
             X = self.pool.inputs(keys[some])
             parts.append(model.kind.assess(model.estimator, X, labels and labels[some], tolerance))
-        chances, rivals, missed = zip(*parts, strict=True)
-        return Doubts(np.concatenate(chances), np.concatenate(rivals), np.sum(missed, axis=0))
+        said, margins, rivals, missed = zip(*parts, strict=True)
+        return Doubts(
+            [*chain(*said)], np.concatenate(margins), np.concatenate(rivals), np.sum(missed, axis=0)
+        )
 
     def choose(self, kind: Kind, candidates: list[int], size: int, rng: np.random.Generator) -> list[Pick]:
         """The next rows in order, by the model of the last `train`."""

@@ -33,9 +33,9 @@ class Survey:
     """Some open rows with a label each, and what the live model holds against those."""
 
     keys: list[int]
-    labels: list[Label]
     doubts: Doubts
-    chances: Floats  # the doubts, calibrated
+    margins: Floats  # in units of a usual one, since a model's sharpness drifts from round to round
+    chances: Floats  # that each label is wrong
 
 
 class Finisher:
@@ -56,20 +56,21 @@ class Finisher:
         self.facts, model = {"phase": "learning"}, self.learner.model
         if not (goal and model and keys) or self.learner.pool.backlog:
             return self.learner.choose(kind, keys, size, rng)
-        outcomes = [one for one in self.history.outcomes(self.learner.answers, kind) if one.doubt is not None]
+        outcomes = [
+            one for one in self.history.outcomes(self.learner.answers, kind) if one.margin is not None
+        ]
         labels = len(self.learner.trained_on)
         calibration = Calibration.fit(
-            [one.doubt or 0.0 for one in outcomes],
+            [one.margin or 0.0 for one in outcomes],
             [goal.is_wrong(one.error) for one in outcomes],
             np.minimum(np.array([one.labels for one in outcomes]) / labels, 1),  # older models count less
         )
-        guesses = self.learner.guess(keys)
-        live = self._survey(model, keys, [label for label, _ in guesses.values()], goal, calibration)
-        counts = Counter([*self.learner.answers.labels.values(), *live.labels])
-        pace = pace_of_learning(self.history.rounds, live.doubts.chances, labels, calibration)
+        live = self._survey(model, keys, None, goal, calibration)
+        counts = Counter([*self.learner.answers.labels.values(), *live.doubts.labels])
+        pace = pace_of_learning(self.history.rounds, live.margins, labels, calibration)
         prospect = Prospect(live.chances, outside_largest(kind, counts), self.checks.next_risk, labels, pace)
         route, endangered = prospect.route(goal), _endangered(model, live, counts)
-        self.facts["sketch"] = sketch(live.doubts.chances)
+        self.facts["sketch"] = sketch(live.margins)
 
         running = next((one for one in verdicts if not one.check.is_audit and _is_running(one)), None)
         if running:
@@ -79,7 +80,7 @@ class Finisher:
             self.checks.drop(running.check)  # today's model is so much better that a new check costs less
         is_ripe = route.draws and route.corrections <= FREEZE_AHEAD * route.draws
         if is_ripe and len(outcomes) >= FEWEST_OUTCOMES and not endangered:
-            self.checks.add(self.checks.freeze("loop", goal, kind, labels, guesses))
+            self.checks.add(self.checks.freeze("loop", goal, kind, labels, self.learner.guess(keys)))
             started = self.checks.judge(kind, goal)[0]
             return self._check(model, started, *self._review(model, started, goal, calibration), size, rng)
 
@@ -94,10 +95,11 @@ class Finisher:
         return _with_doubts(picks, live)
 
     def _survey(
-        self, model: Model, keys: list[int], labels: list[Label], goal: Terms, calibration: Calibration
+        self, model: Model, keys: list[int], labels: list[Label] | None, goal: Terms, calibration: Calibration
     ) -> Survey:
         doubts = self.learner.assess(model, keys, labels, goal.tolerance)
-        return Survey(keys, labels, doubts, calibration(doubts.chances))
+        margins = doubts.margins / max(float(np.quantile(np.abs(doubts.margins), 0.75)), 1e-9)
+        return Survey(keys, doubts, margins, calibration(margins))
 
     def _review(
         self, model: Model, verdict: Verdict, goal: Terms, calibration: Calibration
@@ -149,7 +151,7 @@ class Finisher:
     ) -> list[Pick]:
         """The likeliest errors; first those that may belong to an endangered class."""
         wanted = [at for at, name in enumerate(model.kind.classes) if name in endangered]
-        order = np.argsort(-survey.doubts.chances - np.isin(survey.doubts.rivals, wanted), kind="stable")
+        order = np.argsort(-survey.chances - np.isin(survey.doubts.rivals, wanted), kind="stable")
         keys = [key for at in order[: count + len(excluded)] if (key := survey.keys[at]) not in excluded][
             :count
         ]
@@ -177,7 +179,7 @@ def _is_running(verdict: Verdict) -> bool:
 
 def _endangered(model: Model, live: Survey, counts: Counter[Label]) -> list[Any]:
     """The classes of which the model itself expects to miss a large part."""
-    missed = live.doubts.missed * live.chances.sum() / max(live.doubts.chances.sum(), 1e-9)
+    missed = live.doubts.missed * live.chances.sum() / max(live.doubts.missed.sum(), 1e-9)
     kept, fewest = count_classes(model.kind, counts), FEWEST_MISSED * counts.total()
     return [
         name
@@ -190,7 +192,7 @@ def _with_doubts(picks: list[Pick], survey: Survey) -> list[Pick]:
     """So that each answer can calibrate the model's doubts."""
     found = np.minimum(np.searchsorted(survey.keys, [pick.key for pick in picks]), len(survey.keys) - 1)
     return [
-        replace(pick, doubted=(survey.labels[at], float(survey.doubts.chances[at])))
+        replace(pick, doubted=(survey.doubts.labels[at], float(survey.margins[at])))
         if survey.keys[at] == pick.key
         else pick
         for pick, at in zip(picks, found.tolist(), strict=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from influsub_al.influence.losses import Floats
 from influsub_al.labelling.finishing.evidence import STAKES
@@ -40,7 +40,7 @@ class Calibration:
 
 
 def _design(doubts: Floats) -> Floats:
-    return np.column_stack([logit(np.clip(doubts, 1e-5, 1 - 1e-5)), np.ones(len(doubts))])
+    return np.column_stack([-5 * doubts, np.ones(len(doubts))])
 
 
 def draw_sizes(chances: Floats, typical: float) -> Floats:

@@ -29,15 +29,16 @@ def as_label(names: Iterable[Any]) -> tuple[Any, ...]:
 
 
 class Doubts(NamedTuple):
-    """A model's own view of some labels, before any calibration."""
+    """A model's own view of some rows' labels, before any calibration."""
 
-    chances: NDArray[np.float64]  # for each row, that its label is wrong
+    labels: Sequence[Label]
+    margins: NDArray[np.float64]  # the log odds of each label against the next best answer
     rivals: NDArray[np.intp]  # for each row, the likeliest class that its label lacks, in the kind's classes
     missed: NDArray[np.float64]  # for each class, the expected number of its rows whose label lacks it
 
-    @classmethod
-    def of(cls, right: NDArray[np.float64], lacking: NDArray[np.float64]) -> Self:
-        return cls(1 - right, lacking.argmax(axis=1), lacking.sum(axis=0))
+
+def log_odds(one: NDArray[np.float64], other: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.log((one + 1e-12) / (other + 1e-12)))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from influsub_al.estimators.outputs import probabilities
-from influsub_al.labelling.kinds.base import NOTHING, Doubts, Guess, Kind, Label
+from influsub_al.labelling.kinds.base import NOTHING, Doubts, Guess, Kind, Label, log_odds
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,14 @@ class Choice(Kind):
     def assess(self, estimator: Any, X: Any, labels: Sequence[Label] | None, tolerance: float) -> Doubts:
         # A last column of zeros stands for any class that the estimator does not know.
         chances = np.pad(probabilities(estimator, X), [(0, 0), (0, 1)])
-        column = {label: at for at, label in enumerate(self._labels_of(estimator))}
-        given = chances.argmax(axis=1) if labels is None else [column.get(label, -1) for label in labels]
-        right = chances[np.arange(len(chances)), given]
-        chances[np.arange(len(chances)), given] = 0
-        return Doubts.of(right, chances[:, [column.get((name,), -1) for name in self.classes]])
+        known, rows = self._labels_of(estimator), np.arange(len(chances))
+        column = {label: at for at, label in enumerate(known)}
+        labels = labels or [known[at] for at in chances.argmax(axis=1).tolist()]
+        given = [column.get(label, -1) for label in labels]
+        own = chances[rows, given]
+        chances[rows, given] = 0
+        lacking = chances[:, [column.get((name,), -1) for name in self.classes]]
+        return Doubts(labels, log_odds(own, chances.max(axis=1)), lacking.argmax(axis=1), lacking.sum(axis=0))
 
     def _labels_of(self, estimator: Any) -> list[Label]:
         # Among names of mixed types, `targets` has made text of the numbers.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from influsub_al.errors import InputError
 from influsub_al.estimators.outputs import probabilities
-from influsub_al.labelling.kinds.base import Doubts, Guess, Kind, Label, as_label
+from influsub_al.labelling.kinds.base import Doubts, Guess, Kind, Label, as_label, log_odds
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,15 @@ class Choices(Kind):
         chosen = chances > 0.5
         if not self.optional:
             chosen[np.arange(len(chosen)), chances.argmax(axis=1)] = True
-        labels = [tuple(self.classes[at] for at in np.flatnonzero(row)) for row in chosen]
+        labels = self._labels_of(chosen)
         return list(zip(labels, np.where(chosen, chances, 1 - chances).prod(axis=1).tolist(), strict=True))
 
     def assess(self, estimator: Any, X: Any, labels: Sequence[Label] | None, tolerance: float) -> Doubts:
         chances = probabilities(estimator, X)
         chosen = chances > 0.5 if labels is None else self.targets(labels).astype(bool)
-        return Doubts.of(np.where(chosen, chances, 1 - chances).prod(axis=1), chances * ~chosen)
+        own, lacking = np.where(chosen, chances, 1 - chances).min(axis=1), chances * ~chosen
+        labels = labels or self._labels_of(chosen)
+        return Doubts(labels, log_odds(own, 1 - own), lacking.argmax(axis=1), lacking.sum(axis=0))
+
+    def _labels_of(self, chosen: NDArray[np.bool_]) -> list[Label]:
+        return [tuple(compress(self.classes, row)) for row in chosen.tolist()]

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from influsub_al.errors import InputError
 from influsub_al.labelling.kinds.base import NOTHING, Doubts, Guess, Kind, Label
@@ -48,9 +47,14 @@ class Number(Kind):
     def assess(self, estimator: Any, X: Any, labels: Sequence[Label] | None, tolerance: float) -> Doubts:
         """A regressor has no confidence, so it can only doubt a label that is far from its own."""
         own = np.ravel(estimator.predict(X))
-        given = own if labels is None else np.array([np.nan if x == NOTHING else x for x in labels])
-        distance = np.nan_to_num(np.abs(given - own)) / max(tolerance, self.step / 2, 1e-12)
-        return Doubts(expit(2 * (distance - 1)), np.zeros(len(own), dtype=np.intp), np.zeros(0))
+        labels = labels or [self.nearest(number) for number in own.tolist()]
+        given = np.array([np.nan if label == NOTHING else label for label in labels])
+        distance = np.nan_to_num(np.abs(given - own)) / max(
+            tolerance + self.step / 2, 1e-5 * own.std() + 1e-12
+        )
+        return Doubts(
+            labels, 2 * np.maximum(1 - distance, -3), np.zeros(len(own), dtype=np.intp), np.zeros(0)
+        )
 
     def nearest(self, number: float) -> float:
         """The closest value that a person could enter."""
