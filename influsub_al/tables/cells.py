@@ -36,7 +36,7 @@ def spell(cell: Any) -> str | None:
         return None
     elif isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         cell = int(cell)
-    return str(cell).encode(errors="replace").decode()  # JSON can hold half of a character
+    return str(cell).encode(errors="surrogatepass").decode(errors="replace")  # JSON can hold half a character
 
 
 def untrimmed_texts(column: pd.Series) -> pa.ChunkedArray | None:

@@ -29,7 +29,7 @@ class TextFile:
         self._stored: bytes | None = None
         if is_gzipped(path):
             with self._open() as file:
-                while file.read(2**20):
+                while file.read(2**18):
                     check_bytes(file.tell())
 
     def _open(self) -> IO[bytes]:

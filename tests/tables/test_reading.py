@@ -5,6 +5,7 @@ import json
 from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +13,6 @@ import pytest
 
 from influsub_al.errors import InputError
 from influsub_al.tables import delimited, labelled_examples, read_table
-from influsub_al.tables import table as limits
 
 HEADER = "text,price,zip,label\n"
 ROWS = '"one, two",1234.5,01234,cat\ncafé,-0.25,90210,dog\nthird,7.5,10001,cat\nfourth,,10001,dog\n'
@@ -53,19 +53,22 @@ SAVED_AS = {
     "semicolons and decimal commas": SEMICOLONS,
     "thousands points": SEMICOLONS.replace("1234,5", "1.234,5"),
     "thousands spaces": SEMICOLONS.replace("1234,5", "1\u00a0234,5").replace("-", "−"),
+    "two files joined": CLEAN.replace("third", "\ufeff" + HEADER + "third"),
+    "header repeated in capitals": CLEAN + HEADER.upper(),
     "separator hint": "sep=;\n" + SEMICOLONS,
     "tabs": SEMICOLONS.replace(";", "\t"),
     "bars": SEMICOLONS.replace(";", "|"),
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
-
-    return read
+def workbook(sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append([None if pd.isna(cell) else cell for cell in row])
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
 
 
 @pytest.mark.parametrize("variant", SAVED_AS)
@@ -79,6 +82,16 @@ def test_every_format_gives_the_same_frame(read):
         (gzip.compress(CLEAN.encode()), "data.CSV.GZ"),
         (EXPECTED.to_csv(sep="\t", index=False), "data.tsv"),
         ("\ufeff" + lines.replace("\n", "\r\n\r\n"), "data.jsonl"),
+        (EXPECTED.to_json(orient="records", indent=2), "data.json"),
+        (
+            workbook(
+                {
+                    "notes": [["Read me"]],
+                    "pets": [["Pets"], [], list(EXPECTED), *EXPECTED.to_numpy().tolist()],
+                }
+            ),
+            "data.xlsx",
+        ),
         (gzip.compress(lines.encode()), "data.ndjson.gz"),
         (EXPECTED.set_axis([9, 3, 5, 1]).to_parquet(), "data.parquet"),
     ]:
@@ -131,6 +144,17 @@ def test_one_column_of_text(read):
         ("a;b\n1,234;0,5\n950;2\n", [1.234, 950]),
         ("a;b\n1.234;0.5\n950;2\n", [1.234, 950]),
         ("a,b\n5 kg,x\n6.5 kg,y\n", [5, 6.5]),
+        ("a,b\n49.67kg,x\n0,y\n110kg,y\n", [49.67, 0, 110]),
+        ("a,b\n-3.5°C,x\n21°C,y\n", [-3.5, 21]),
+        ("a,b\n1 day,x\n12 days,y\n", [1, 12]),
+        ("a,b\n<0.5,x\n80.7,y\n>= 200,y\n", [0.5, 80.7, 200]),
+        ('a,b\n"1,234",x\n1500,y\n', [1234, 1500]),
+        ("a,b\n1/13/20,x\n2/3/99,y\n", list(pd.to_datetime(["2020-01-13", "1999-02-03"]))),
+        ("a,b\n13.1.24,x\nn/a,x\n3.2.24,y\n", list(pd.to_datetime(["2024-01-13", None, "2024-02-03"]))),
+        (
+            'a,b\n"Jan 3, 2024 2:30 PM",x\n4-Feb-24,y\n',
+            [pd.Timestamp("2024-01-03 14:30"), pd.Timestamp("2024-02-04")],
+        ),
         ("a,b\n3 days,x\n2 weeks,y\n", ["3 days", "2 weeks"]),
         ("a,b\n12345678901234567891,x\n2,y\n", ["12345678901234567891", "2"]),
         ("a,b\nNone,x\nSome,y\n", ["None", "Some"]),
@@ -154,13 +178,25 @@ def test_cells_are_read_in_the_light_of_their_column_and_file(content, expected,
         (CLEAN.replace(",,", ",about 3,"), "a.csv", "Line 5, column 'price' has 'about 3'"),
         (CLEAN + "Total,1241.75,,\n", "a.csv", "Line 6 is a row of totals"),
         (CLEAN.replace("zip", "price"), "a.csv", "2 columns are named 'price'"),
-        ("a;b\n1.234;x\n950;y\n", "a.csv", "Line 2, column 'a' has '1.234', which could"),
+        ("a;b\n1.234;x\n950;y\n", "a.csv", "Line 2, column 'a' has '1.234', but .* could"),
         ('{"a": 1}\n{"a": \n', "a.jsonl", "Line 2 is not JSON"),
-        ('[{"a": 1}]', "a.json", "Line 1 is not a JSON object"),
+        ('[{"a": 1}, 2]', "a.json", "Item 2 is not a JSON object"),
+        ('[\n{"a": 1},\n{"a" 2}]', "a.json", "Line 3 is not JSON"),
+        ('{"a": {"b": 1}, "a.b": 2}', "a.jsonl", "both be the column 'a.b'"),
+        (CLEAN, "a.xlsx", "not a readable .xlsx file"),
+        ("a,b\n950,x\n1.2 K,y\n12 K,x\n950,y\n", "a.csv", "Line 3, column 'a' has '1.2 K', but .* one unit"),
+        ("a,b\n$3M,x\n$250k,y\n$3M,x\n$250k,y\n", "a.csv", "column 'a' .* one unit"),
+        ("a,b\n50%,x\n0.25,y\n75%,x\n", "a.csv", "Line 3, column 'a' .* one unit"),
+        ('a,b\n1.931,"3,7"\n3.281,"9,2"\n', "a.csv", "Line 2, column 'a' has '1.931'"),
+        ("a\tb\n1.931\t3,7\n3.281\t9,2\n", "a.tsv", "Line 2, column 'a' has '1.931'"),
+        ("a;b\n1.5;x\n2,5;y\n3,25;x\n", "a.csv", "Line 2, .* some a decimal comma"),
+        ("a,b\n31/1/24,x\n30/1/24,y\n1/29/24,x\n", "a.csv", "Line 4, .* some month-first"),
+        ("a,b\n2024-01-31,x\nsoon,y\n2024-02-01,x\n", "a.csv", "Line 3, column 'a' has 'soon'"),
+        ("a,b\nx,y\nb,a\nz,w\n", "a.csv", "Line 3 names the columns again, in another order"),
         ('{"label": 1}\n{"Label": 2}\n', "a.jsonl", "'label' and others 'Label'"),
         ("[" * 100_000, "a.jsonl", "Line 1 is not JSON"),
         (CLEAN, "a.parquet", "not a readable Parquet file"),
-        (CLEAN, "a.xlsx", "Save it as CSV"),
+        (CLEAN, "a.ods", "Save it as CSV"),
         (CLEAN, "a.csv.gz", "Not a gzipped file"),
         (gzip.compress(CLEAN.encode())[:-20], "a.csv.gz", "ended before"),
         ("," * 20_000 + "a\n", "a.csv", "20,001 columns; the limit is 20,000"),
@@ -176,12 +212,6 @@ def test_a_missing_file_and_a_folder(tmp_path):
     for path in (tmp_path / "absent.csv", tmp_path):
         with pytest.raises(InputError, match="Cannot read"):
             read_table(path)
-
-
-def test_the_size_limit_counts_unzipped_bytes(read, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
-    with pytest.raises(InputError, match="which is the limit"):
-        read(gzip.compress((HEADER + ROWS * 100).encode()), "a.csv.gz")
 
 
 def test_an_ignored_column_is_not_judged(read):
@@ -227,55 +257,8 @@ def test_column_names_forgive_case_and_spaces(read):
         table.column(" x")
 
 
-def labels_file(labels):
-    return "x,label\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels))
-
-
-@pytest.mark.parametrize(
-    ("labels", "expected", "positions"),
-    [
-        (["cat", "", "Cat.", "NA", "dog", "cat"], ["cat", "cat", "dog", "cat"], [0, 2, 4, 5]),
-        (["EU", "NA", "SA"], ["EU", "NA", "SA"], [0, 1, 2]),
-        (["a", "A", "none"], ["a", "A", "none"], [0, 1, 2]),
-        (["1.0", "", "0", "1"], [1, 0, 1], [0, 2, 3]),
-    ],
-)
-def test_labels_have_one_spelling_and_empty_ones_are_left_out(labels, expected, positions, read):
-    examples = labelled_examples(read(labels_file(labels)), "LABEL")
-    assert (examples.labels.tolist(), examples.positions.tolist()) == (expected, positions)
-    assert examples.features["x"].tolist() == positions
-
-
-@pytest.mark.parametrize(
-    ("labels", "target"),
-    [
-        (np.arange(300) % 3, "class"),
-        (np.arange(300) % 50, "class"),
-        (np.arange(300) % 3 / 2, "number"),
-        (np.random.default_rng(0).poisson(30, 300), "number"),
-    ],
-)
-def test_numeric_labels_are_classes_or_numbers(labels, target, read):
-    table = read(labels_file(labels))
-    assert labelled_examples(table, "label").target == target
-    assert labelled_examples(table, "label", "number").labels.dtype == float
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (labels_file(["a", "a", ""]), "At least 2 are needed"),
-        (labels_file(f"text {i} here" for i in range(50)), "too many to be classes"),
-        ("x,label\n1,a\n1,b\n", "nothing to learn from"),
-    ],
-)
-def test_useless_labels_are_refused(content, message, read):
-    with pytest.raises(InputError, match=message):
-        labelled_examples(read(content), "label")
-
-
 @pytest.mark.parametrize("seed", range(24))
-def test_plain_lines_are_read_like_any_others(tmp_path, monkeypatch, seed):
+def test_both_splitters_read_a_file_alike(tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     delimiter, end = rng.choice(list(",;|\t")), rng.choice(["\n", "\r\n", "\r"])
     usual = ["7", " a b ", "", '"x, y; z|"', '"say ""hi"""', '""', "é", "NA", "\\", "'", "\u00a0", "\x00"]
@@ -289,9 +272,78 @@ def test_plain_lines_are_read_like_any_others(tmp_path, monkeypatch, seed):
             table = read_table(path)
         except InputError as error:
             return str(error)
-        return table.frame.to_json(), table.excerpt(range(len(table.frame))[::-1])
+        return table.frame.to_json(), table.parsed.excerpt(range(len(table.frame))[::-1])
 
-    monkeypatch.setattr(delimited, "PLAIN_CELLS_PER_CHUNK", 10)
     fast = outcome()
-    monkeypatch.setattr(delimited, "_plain_cells", lambda *_: None)
+    monkeypatch.setattr(delimited, "_regular_cells", lambda *_: None)
     assert fast == outcome()
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize("swallowed", [0, 2, 600])
+@pytest.mark.parametrize("label_first", [False, True])
+def test_two_stray_quotation_marks_swallow_no_rows(separator, swallowed, label_first, read):
+    texts = ["fine", "good", '"I waited', *["never again"] * swallowed, 'it is 15"', "bad", "worse"]
+    rows = [("text", "label"), *((text, ["neg", "pos"][at % 2]) for at, text in enumerate(texts))]
+    with pytest.raises(InputError, match="Line 4 opens a quotation mark"):
+        read("".join(separator.join(row[::-1] if label_first else row) + "\n" for row in rows))
+
+
+def test_a_text_of_several_lines_is_one_cell(read):
+    table = read('id,text,label\n1,"Hi Al,\nthanks, Bo",pos\n2,thanks,neg\n3,no,neg\n')
+    assert table.frame["text"].tolist() == ["Hi Al,\nthanks, Bo", "thanks", "no"]
+    assert table.notes == ["Read 1 row with line breaks inside quotation marks."]
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.txt"])
+def test_commas_in_prose_do_not_beat_tabs(name, read):
+    frame = read("text\tlabel\n" + "well, I think, it is\tno\n" * 5, name).frame
+    assert frame.to_numpy().tolist() == [["well, I think, it is", "no"]] * 5
+
+
+def test_a_tsv_of_one_column_is_not_split_at_commas(read):
+    assert read("text\nwell, yes\nno, never\n", "a.tsv").frame["text"].tolist() == ["well, yes", "no, never"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "101,river floods town,1\n102,team wins cup,0\n103,shop opens,0\n",
+        "a fine film,pos\na dull film,neg\nthe best film,pos\n",
+        "5.1,3.5,setosa\n7.0,3.2,versicolor\n6.3,3.3,virginica\n",
+        "2024-01-01,ham\n2024-01-02,spam\n2024-01-03,spam\n",
+    ],
+)
+def test_a_first_row_of_data_is_refused_until_the_user_says_what_it_is(content, read):
+    with pytest.raises(InputError, match="--no-header"):
+        read(content)
+    frame = read(content, header=False).frame
+    assert (len(frame), list(frame)[:2]) == (3, ["column 1", "column 2"])
+    assert len(read(content, header=True).frame) == 2
+
+
+@pytest.mark.parametrize(
+    "content", ["land,2019,2020\nPeru,3,4\nChad,5,6\n", "text,spam\nbuy it now,spam\nsee you,ham\n"]
+)
+def test_a_header_may_share_something_with_its_column(content, read):
+    assert len(read(content).frame) == 2
+
+
+def test_what_is_skipped_is_said(read):
+    table = read("Pets,,,\n" + CLEAN + HEADER + "fifth,1\n", ignore=["zip"])
+    assert table.notes == [
+        "Skipped 1 row above the header, which is on line 2.",
+        "Took the missing cells of 1 short row as empty.",
+        "Skipped 1 repeat of the header.",
+        "Left out 'zip', as asked.",
+    ]
+    assert table.parsed.place(4) == "Line 8"
+
+
+def test_a_sheet_names_its_rows_and_the_other_sheets(read):
+    rows = [[], ["x", "label"], [1.5, "a"], [2.5, "b"], [3.5, "a"]]
+    assert read(workbook({"a": [["hi"]], "b": rows}), "a.xlsx").notes == [
+        "Read the sheet 'b' and left out 'a'."
+    ]
+    with pytest.raises(InputError, match="Row 6, column 'x' has 'lots'"):
+        read(workbook({"b": [*rows, ["lots", "b"]]}), "a.xlsx")

@@ -1,12 +1,14 @@
 import gzip
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from influsub_al.errors import InputError
 from influsub_al.tables import read_table, write_rows
+from influsub_al.tables.writing import RECORD_SUFFIXES, write_records
 
 HEAD = "\ufeffPets;;\r\nText ;price;label\r\n"
 ROWS = ['"two\nlines";1.234,50;cat\r\n', " café ;007,5;Dog\r\n", '"=1+1";;cat']
@@ -84,3 +86,25 @@ def test_a_private_file_stays_private(table, tmp_path):
     (tmp_path / "out.csv").touch(mode=0o600)
     write_rows(table, [0], tmp_path / "out.csv")
     assert (tmp_path / "out.csv").stat().st_mode & 0o777 == 0o600
+
+
+RECORDS = [
+    {"text": "=1+1", "label": "+", "n": -2.5, "tags": ["a", "b"]},
+    {"text": "@all, é", "label": "-", "n": float("nan"), "tags": []},
+]
+
+
+@pytest.mark.parametrize("suffix", RECORD_SUFFIXES)
+def test_records_come_back_and_never_as_formulas(suffix, tmp_path):
+    write_records(RECORDS, path := tmp_path / f"out{suffix}")
+    frame, guard = read_table(path).frame, "'" * (suffix in (".csv", ".tsv"))
+    assert frame["text"].tolist() == [f"{guard}=1+1", f"{guard}@all, é"]
+    assert frame[["label", "tags"]].to_numpy().tolist() == [["+", '["a", "b"]'], ["-", "[]"]]
+    assert frame["n"].fillna(0).tolist() == [-2.5, 0]
+    if suffix == ".xlsx":
+        assert openpyxl.load_workbook(path).active["A2"].data_type == "s"
+
+
+def test_a_text_too_long_for_a_sheet_is_not_cut(tmp_path):
+    with pytest.raises(InputError, match="Row 2, column 'text' has 40,000 characters"):
+        write_records([{"text": "x" * 40_000}], tmp_path / "out.xlsx")
