@@ -15,12 +15,16 @@ SAVERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False, sep=";", decimal=","),
     "tsv.gz": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "json": lambda frame, path: frame.to_json(path, orient="records"),
     "parquet": lambda frame, path: frame.to_parquet(path),
 }
 LOADERS = {
     "csv": lambda path: pd.read_csv(path, sep=";", decimal=","),
     "tsv.gz": lambda path: pd.read_csv(path, sep="\t"),
     "jsonl": lambda path: pd.read_json(path, lines=True),
+    "xlsx": pd.read_excel,
+    "json": pd.read_json,
     "parquet": pd.read_parquet,
 }
 
@@ -44,13 +48,19 @@ def run(command):
 def test_simulate_gives_the_same_json_in_another_process_from_a_messy_file(frame, tmp_path):
     messy = frame[frame.columns[::-1]].to_csv(index=False, sep=";", decimal=",")
     (tmp_path / "messy.csv").write_text("\ufeffExport\n\n" + messy, encoding="utf-8")
-    options = "--label kind --ignore id --rounds 6 --seeds 3 --json"
+    options = "--label kind --ignore id --rounds 6 --seeds 3 --precision none --json"
     program = [sys.executable, "-c", "from influsub_al.cli import main; main()"]
     other = subprocess.run(
         [*program, "simulate", "messy.csv", *options.split()], capture_output=True, text=True
     )
     assert run(f"simulate clean.csv {options}").stdout == other.stdout
-    assert other.stderr == "Left out 8 of 320 rows: they have no label.\nWrote messy-simulation.png\n"
+    assert other.stderr.splitlines() == [
+        "Skipped 1 row above the header, which is on line 3.",
+        "Left out 'id', as asked.",
+        "Read 'a', 'b', 'c', 'd' as numbers, with a decimal comma.",
+        "Left out 8 of 320 rows: they have no label.",
+        "Wrote messy-simulation.png",
+    ]
     result = json.loads(other.stdout)
     assert (result["rows"], result["classes"], list(result["times_fewer_labels"])) == (
         312,
@@ -100,3 +110,29 @@ def test_a_refusal_changes_no_file(command, message, frame, tmp_path):
     with pytest.raises(InputError, match=message):
         run(command)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_file_with_no_header(frame):
+    frame.dropna().to_csv("bare.csv", index=False, header=False)
+    with pytest.raises(InputError, match="--no-header"):
+        run("subsample bare.csv --label column6 --size 24 --out out.csv")
+    result = run("subsample bare.csv --label column6 --size 24 --out out.csv --no-header")
+    assert "Left out 'column 5': row numbers." in result.stderr
+    assert pd.read_csv("out.csv", header=None).shape == (24, 6)
+
+
+def test_sets_of_labels_are_refused_unless_each_is_a_class(frame):
+    frame.assign(Kind=["a|b", "b|a", "a", "b"] * 80).to_csv("sets.csv", index=False)
+    with pytest.raises(InputError, match="'Kind' holds several labels a row"):
+        run("subsample sets.csv --label kind --size 24 --out out.csv")
+    assert "Wrote 24" in run("subsample sets.csv --label kind --size 24 --out out.csv --task classes").stdout
+
+
+def test_simulate_takes_a_model_and_a_precision(frame, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from sklearn.linear_model import LogisticRegression\nmodel = LogisticRegression()"
+    )
+    options = "--label kind --rounds 6 --seeds 3 --finish-rows 100 --precision 0.8"
+    assert "80%" in run(f"simulate clean.csv {options} --model mine:model").stdout
+    with pytest.raises(InputError, match="absent"):
+        run(f"simulate clean.csv {options} --model mine:absent")
