@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from influsub_al.cli.options import Precision, Tolerance, log_to_terminal, read_precision
-from influsub_al.cli.tables import Header, Ignore
+from influsub_al.cli.tables import TARGETS, Header, Ignore, TaskOption
 from influsub_al.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def label(
     column: Annotated[
         str | None, Option("--label", metavar="COLUMN", help="The column of labels. Default: label.")
     ] = None,
+    task: TaskOption = None,
     precision: Precision = "0.95",
     tolerance: Tolerance = None,
     export: Annotated[Path | None, Option(metavar="FILE", help="Write the labels so far, and end.")] = None,
@@ -78,7 +79,7 @@ def label(
     names = list(dict.fromkeys(name.strip() for name in classes.split(",") if name.strip()))
     given = {"classes": names, "label": column, "ignore": ignore, "header": header, "encoding": encoding}
     work = WorkFolder(data, folder)
-    reading = work.reading_with(given)
+    reading = work.reading_with(given | {"target": TARGETS.get(task)})
     dataset = _read(data, reading) if data else context.obj()
     _stop_on_signals()
     if export:
@@ -95,7 +96,7 @@ def label(
             folder=work,
             options=options,
             say=typer.echo,
-            reading=reading,
+            reading={"target": dataset.target} | reading,
             port=port,
             status_port=status_port,
             hide_labels=hide_labels,

@@ -13,7 +13,7 @@ from influsub_al.rows.targets import FEW_CLASSES
 from influsub_al.tables import read_table
 from influsub_al.tables.cells import loose_name
 from influsub_al.tables.examples import useful_columns
-from influsub_al.tables.labels import loose_label, read_labels
+from influsub_al.tables.labels import LabelTarget, loose_label, read_labels
 from influsub_al.tables.readings import infer_readings
 from influsub_al.tables.table import Table
 
@@ -33,8 +33,14 @@ class Dataset:
     image_width: int = 0  # if the rows are images, each under "image"
     identity: list[str] | None = None  # the columns that tell rows apart, if not all of them do
     table: Table | None = None
-    label_column: str | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def target(self) -> LabelTarget | None:
+        """What the file's labels were taken for. More rows could turn that guess, so a project keeps it."""
+        if not (self.table and self.labels):
+            return None
+        return "number" if self.kind == "number" else "set" if self.kind == "choices" else "class"
 
     @property
     def image_folder(self) -> Path | None:
@@ -75,6 +81,7 @@ def from_file(
     classes: Sequence[str] = (),
     *,
     label: str | None = None,
+    target: LabelTarget | None = None,
     ignore: Sequence[str] = (),
     encoding: str = "utf-8",
     header: bool | None = None,
@@ -86,7 +93,8 @@ def from_file(
         columns=[name for name in table.frame if name in (column, *table.parsed.answers)]
     )
     _, notes = useful_columns(table, frame)
-    kind, labels = _labels(table, column, classes, notes) if column else ("choice", {})
+    unlabelled = "number" if target == "number" else "choice"
+    kind, labels = _labels(table, column, target, classes, notes) if column else (unlabelled, {})
     seen = sorted({name for one in labels.values() if isinstance(one, tuple) for name in one})
     if classes and (added := [name for name in seen if name not in classes]):
         notes.append(f"Column {column!r} adds these to the classes: {', '.join(added)}.")
@@ -99,20 +107,19 @@ def from_file(
         labels=labels,
         texts=[name for name, reading in infer_readings(frame).items() if reading.kind == "text"],
         table=table,
-        label_column=column,
         notes=notes,
     )
 
 
 def _labels(
-    table: Table, name: str, classes: Sequence[str], notes: list[str]
+    table: Table, name: str, target: LabelTarget | None, classes: Sequence[str], notes: list[str]
 ) -> tuple[str, dict[int, Label]]:
-    column = read_labels(table, name)
+    column = read_labels(table, name, target)
     if classes and column.target == "number":
         column = read_labels(table, name, "class")
     notes += column.notes
     given = {at: value for at, value in enumerate(column.values) if value is not None}
-    if column.target == "number" and given:
+    if column.target == "number" and (given or target):
         return "number", given
     sets = {at: value if isinstance(value, tuple) else (str(value),) for at, value in given.items()}
     spelling = _as_named({name for names in sets.values() for name in names}, classes)

@@ -12,6 +12,7 @@ from influsub_al.local.dataset import Dataset
 from influsub_al.local.matching import tasks_of_rows
 from influsub_al.local.placement import CONTROL, Placement, new_config, updated_config
 from influsub_al.local.work_folder import Beginning, WorkFolder
+from influsub_al.server.folder import open_state
 from influsub_al.tables.grid import counted
 
 TASKS_PER_IMPORT = 5_000
@@ -89,6 +90,7 @@ def fill_project(
         api.project = api.request("POST", "projects/", settings)["id"]
         found = Beginning(api.project, "", hide_labels), Imported.of(api, dataset)
     beginning, imported = found
+    open_state(api, folder.state).close()  # 0.2.0 could leave two projects here; this refuses the second
     _check_columns(dataset, imported, say)
     if (config := updated_config(imported.config, dataset)) != imported.config:
         api.change_settings(label_config=config)

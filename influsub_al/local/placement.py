@@ -102,7 +102,7 @@ def updated_config(config: str, dataset: Dataset) -> str:
     ):
         raise InputError(
             f"The labels in {dataset.title} are not of the kind that its project asks for. "
-            "Give --classes if they are classes, or another --dir to start a new project."
+            "Say what they are with --task, or give another --dir to start a new project."
         )
     if tostring(view) == before:
         return config

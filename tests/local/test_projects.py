@@ -103,6 +103,18 @@ def test_the_labels_decide_what_is_asked(read, cells, kind):
         updated_config(new_config(read(rows, "x", "y")), dataset)
 
 
+def test_a_project_of_numbers_stays_one_when_more_labels_look_like_classes(read):
+    rows = pd.DataFrame(texts(40))[["text"]]
+    first = read(rows.assign(label=pd.Series([1, 2, 3, 5])))
+    more = rows.assign(label=[1, 2, 3, 4, 5] * 8)
+    assert (first.kind, read(more).kind, read(more, target=first.target).kind) == (
+        "number",
+        "choice",
+        "number",
+    )
+    assert read(rows, target="number").kind == "number"
+
+
 def test_subfolders_of_images_name_the_classes(tmp_path):
     for name in ("up/a b.png", "flat/b.PNG", "new.png", ".hidden/c.png", "notes.txt"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
