@@ -99,7 +99,7 @@ def simulate(
     check_plot_format(plot)
     check_destination(plot, file)
     goal = read_precision(precision)
-    estimator = load_estimator(model, Path.cwd()) if model else None
+    estimator = load_estimator(model, str(Path.cwd())) if model else None
     _, examples, target = _read(file, label, task, ignore, encoding, header)
     with progress_bars() as stages:
         result = simulation.simulate(

@@ -153,8 +153,9 @@ def _all_answers(rows: InputFile, folder: Path, notes: list[str]) -> dict[int, A
             elif answer and position is not None and answer not in (SKIPPED, answers[position]):
                 first, first_row = origins[position]
                 raise InputError(
-                    f"{first.parsed.place(first_row)} of {first.path} and {batch.parsed.place(row).lower()} of "
-                    f"{batch.path} give one row two different labels. Correct or empty one of them."
+                    f"{first.parsed.place(first_row)} of {first.path} and "
+                    f"{batch.parsed.place(row).lower()} of {batch.path} give one row two different labels. "
+                    "Correct or empty one of them."
                 )
         if lost:
             notes.append(

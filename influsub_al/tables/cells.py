@@ -108,7 +108,7 @@ def sample_of(column: pd.Series) -> pa.ChunkedArray:
 
 def is_filled(texts: pa.ChunkedArray) -> NDArray[np.bool_]:
     """Where a cell of a column of numbers or dates claims to hold one."""
-    return np.logical_and(texts.is_valid(), ~matches(texts, GAPS))
+    return np.asarray(pc.invert(pc.match_substring_regex(texts, GAPS)).fill_null(False))
 
 
 def as_vector(cell: Any) -> NDArray[np.float32] | None:

@@ -84,8 +84,11 @@ def _find_separator(file: TextFile, says_tabs: bool) -> str:
         with suppress(csv.Error):
             for record in _top(_records(file, separator, quoted=quoted, strict=False)):
                 widths[len(record.cells)] += 1
+        first_width = next(iter(widths), 0)
         if 2 * widths[1] <= widths.total() > 0:
             share = max(widths[width] for width in widths if width > 1) / widths.total()
+            if separator != "," and first_width == 1 and len(widths) > 2 and share < 0.75:
+                continue  # one column of prose, with semicolons here and there
             shares[separator] = max(share, shares.get(separator, 0))
     if says_tabs and ("\t" in shares or 1 not in shares.values()):
         return "\t"

@@ -17,6 +17,7 @@ from influsub_al.tables.cells import as_texts, is_filled, matches, spell
 from influsub_al.tables.numbers import SPELLED
 
 TOP_ROWS = 60  # the separator and the header are judged on these
+SENTENCE_SPACES = 4
 TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 CASES = (str, str.lower, str.upper, str.title)
 NUMBER_OR_DATE = f"{SPELLED}|{dates.ISO}|{dates.SPELLED}"
@@ -115,20 +116,21 @@ def _header_is_data(parsed: Parsed) -> bool:
     # Columns may be named 0, 1, 2, or by years or wavelengths.
     are_rising = steps == {1} or (len(counts) > 4 and min(steps) > 0)
     are_a_scale = are_rising and np.ptp(np.flatnonzero(is_number)) < len(counts)
-    numbers = recurring = names_like = 0
+    numbers = data_like = names_like = 0
     for at in np.flatnonzero(is_named)[:TOP_ROWS]:
         name, top = parsed.names[at].strip(), as_texts(parsed.columns[at][:TOP_ROWS])
         top = top.filter(is_filled(top))
+        is_sentence = name.count(" ") >= SENTENCE_SPACES and matches(top, " .* ").any()
         if 2 * matches(top, NUMBER_OR_DATE).sum() > len(top):
             if not is_number[at]:
                 return False
             numbers += not are_a_scale
-        elif pc.any(pc.equal(as_texts(parsed.columns[at][:10_000]), name)).as_py():
-            recurring += 1
+        elif is_sentence or pc.any(pc.equal(as_texts(parsed.columns[at][:10_000]), name)).as_py():
+            data_like += 1
         elif len(top):
             is_shorter = " " not in name and matches(top, " ").mean() > 0.5
             names_like += is_shorter or 2 * len(top.unique()) <= len(top)
-    return bool(numbers or (recurring and not names_like))
+    return bool(numbers or (data_like and not names_like))
 
 
 def _refuse_totals(parsed: Parsed) -> None:

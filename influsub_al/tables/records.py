@@ -116,7 +116,8 @@ def _annotated(parsed: Parsed, tasks: list[dict[str, Any]]) -> tuple[Parsed, lis
     ]
     for name in names:
         # Where several may be ticked, an annotation with none ticked says that none apply.
-        takes_several = any(len(answers.get(name, ())) > 1 for task in given for answers in task)
+        lists = [answers[name] for task in given for answers in task if name in answers]
+        takes_several = any(len(one) > 1 or dict in map(type, one) for one in lists)
         outvoted = tied = 0
         for record, people in zip(records, given, strict=True):
             votes = Counter(json.dumps(one.get(name, [])) for one in people if takes_several or name in one)
@@ -137,9 +138,9 @@ def _answers(annotation: dict[str, Any]) -> dict[str, list[Any]]:
     answers: dict[str, list[Any]] = {}
     for result in annotation.get("result") or []:
         if "from_name" in result:  # a relation has none
-            whole, kind = result["value"], result.get("type")
-            value = whole[kind] if list(whole) == [kind] else [whole]
-            if kind == "taxonomy" and list(whole) == [kind]:
+            whole = result["value"]
+            value = next(iter(whole.values())) if len(whole) == 1 else whole  # a span or a box has more
+            if list(whole) == ["taxonomy"]:
                 value = [" > ".join(path) for path in value]
             answers.setdefault(result["from_name"], []).extend(value if isinstance(value, list) else [value])
     return {name: sorted(values, key=str) for name, values in answers.items()}

@@ -83,7 +83,7 @@ def typed_columns(
     columns: dict[str, Any], parsed: Parsed, label: str | None
 ) -> tuple[pd.DataFrame, dict[str, Measure]]:
     """Works in place on `columns`, so that each one's text is freed as soon as it is read."""
-    found = {}
+    found: dict[str, Measure] = {}
     for name, column in columns.items():
         is_text = parsed.is_typed and pd.api.types.infer_dtype(column) == "string"
         if name != label and name not in parsed.answers and not is_text:

@@ -239,3 +239,10 @@ def test_nothing_else_writes_among_the_batches():
         pytest.raises(InputError, match="Another influsub command"),
     ):
         batch()
+
+
+def test_batches_of_format_1_still_find_their_rows_by_key():
+    shutil.copytree(Path(__file__).with_name("stored"), ".", dirs_exist_ok=True)
+    rows = load(path := Path("t.csv.batches/batch-001.csv"))
+    save(path, [{"row_key": row["row_key"], "label": row["label"]} for row in rows])
+    assert list(human_labels().values()) == ["billing", "delivery"] * 3

@@ -143,3 +143,12 @@ def test_the_annotations_of_a_label_studio_export_are_its_labels(name, read):
 def test_nothing_ticked_is_an_answer_where_several_may_be(read):
     tasks = exported([annotation("b", "a")], [annotation()], [])
     assert labelled_examples(read(tasks, "export.json"), "topic").labels.tolist() == [("a", "b"), ()]
+
+
+def test_other_questions_are_no_features_and_spans_are_no_classes(read):
+    span = {"from_name": "who", "type": "labels", "value": {"start": 0, "end": 4, "labels": ["PER"]}}
+    why = {"from_name": "why", "type": "textarea", "value": {"text": ["it says so"]}}
+    table = read(exported([{"result": [*annotation("a")["result"], span, why]}], [annotation("b")]), "a.json")
+    assert list(labelled_examples(table, "topic").features) == ["text"]
+    with pytest.raises(InputError, match="'who' holds spans"):
+        labelled_examples(table, "who")

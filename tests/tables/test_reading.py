@@ -301,6 +301,16 @@ def test_commas_in_prose_do_not_beat_tabs(name, read):
     assert frame.to_numpy().tolist() == [["well, I think, it is", "no"]] * 5
 
 
+def test_a_csv_of_one_column_is_not_split_at_semicolons(read):
+    texts = ["a; b", "c; d; e", "f; g", "h; i; j; k"]
+    assert read("\n".join(["text", *texts])).frame["text"].tolist() == texts
+
+
+def test_a_first_sentence_is_no_header(read):
+    with pytest.raises(InputError, match="--no-header"):
+        read("my card has not come yet\nwhere is my refund\n", "texts.txt")
+
+
 def test_a_tsv_of_one_column_is_not_split_at_commas(read):
     assert read("text\nwell, yes\nno, never\n", "a.tsv").frame["text"].tolist() == ["well, yes", "no, never"]
 
