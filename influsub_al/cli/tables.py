@@ -87,20 +87,23 @@ def simulate(
     header: Header = None,
 ) -> None:
     """Replay labelling on a labelled file, and report the labels saved."""
+    from influsub_al.tables.writing import check_destination
+
+    plot = plot or Path(f"{file.name.removesuffix('.gz').rsplit('.', 1)[0]}-simulation.png")
+    check_destination(plot, file)
+    goal = read_precision(precision)
+    _, examples, target = _read(file, label, task, ignore, encoding, header)
+
+    # Only now, so that a file is refused without a wait for scikit-learn.
     from joblib import cpu_count
 
     from influsub_al import simulation
     from influsub_al.features.text_encoder import DEFAULT_TEXT_ENCODER
     from influsub_al.models.own import load_estimator
     from influsub_al.simulation.summary import check_plot_format
-    from influsub_al.tables.writing import check_destination
 
-    plot = plot or Path(f"{file.name.removesuffix('.gz').rsplit('.', 1)[0]}-simulation.png")
     check_plot_format(plot)
-    check_destination(plot, file)
-    goal = read_precision(precision)
     estimator = load_estimator(model, str(Path.cwd())) if model else None
-    _, examples, target = _read(file, label, task, ignore, encoding, header)
     with progress_bars() as stages:
         result = simulation.simulate(
             examples.features,
@@ -142,13 +145,15 @@ def subsample(
     header: Header = None,
 ) -> None:
     """Write the rows of a labelled file that teach a model the most."""
-    from influsub_al.features.text_encoder import DEFAULT_TEXT_ENCODER
-    from influsub_al.simulation.scoring import TITLES
-    from influsub_al.simulation.subsample import scored_subsample
     from influsub_al.tables.files import check_rows_destination, write_rows
 
     check_rows_destination(out, file)
     table, examples, target = _read(file, label, task, ignore, encoding, header)
+
+    from influsub_al.features.text_encoder import DEFAULT_TEXT_ENCODER
+    from influsub_al.simulation.scoring import TITLES
+    from influsub_al.simulation.subsample import scored_subsample
+
     with progress_bars() as stages:
         result = scored_subsample(
             examples.features,
