@@ -44,9 +44,9 @@ class Check:
     def is_audit(self) -> bool:
         return self.origin != "loop"
 
-    def draw(self, count: int, available: Mask, sizes: Floats, rng: np.random.Generator) -> None:
-        """Draws rows one after another, each with a chance in proportion to its size among those left."""
-        self.left[~available & (self.left == NEVER)] = len(self.drawn)
+    def draw(self, count: int, sizes: Floats, rng: np.random.Generator) -> None:
+        """Draws rows one after another, with chances in proportion to size. Size 0 is out for good."""
+        self.left[(sizes == 0) & (self.left == NEVER)] = len(self.drawn)
         population = np.flatnonzero(self.left == NEVER)
         if not (count := min(count, len(population))):
             return

@@ -17,7 +17,7 @@ from influsub_al.influence.losses import Floats
 
 LEVEL = 0.9
 # The best stake depends on how few the errors turn out to be, so the test takes the mean over several.
-STAKES = np.array([0.35, 0.5, 0.65, 0.8, 0.92])
+STAKES = np.array([0.45, 0.7, 0.85, 0.95])
 FIRST_SHARE = 0.8
 
 

@@ -1,51 +1,21 @@
-"""How many errors are left, and the cheapest way to the finish. These only steer: `evidence` decides."""
+"""The cheapest way to the finish. It only steers: `evidence` decides."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from influsub_al.influence.losses import Floats
 from influsub_al.labelling.finishing.evidence import STAKES
 from influsub_al.labelling.finishing.terms import Terms
 
-PRIOR = np.array([1.0, 0.0])  # of the slope and the shift: until shown otherwise, the model is calibrated
-PRIOR_PRECISION = np.diag([4.0, 1.0])
-EVENNESS = 1.0  # the larger, the closer the draws are to uniform
-MIXTURE_COST = 0.5  # in log evidence, of not knowing the best stake
+EVENNESS = 2.5  # the larger, the closer the draws are to uniform
+MIXTURE_COST = 0.4  # in log evidence, of not knowing the best stake
 GROUPS = 400
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """Turns the model's doubt about a label into the chance that it is wrong, by how earlier picks fared."""
-
-    parameters: Floats
-
-    @classmethod
-    def fit(cls, doubts: Sequence[float], wrong: Sequence[bool], weights: Floats) -> Self:
-        X, parameters = _design(np.array(doubts)), PRIOR
-        for _ in range(30):
-            chances = expit(X @ parameters)
-            gradient = X.T @ (weights * (chances - wrong)) + PRIOR_PRECISION @ (parameters - PRIOR)
-            hessian = (X.T * weights * chances * (1 - chances)) @ X + PRIOR_PRECISION
-            step = np.linalg.solve(hessian, gradient)
-            parameters = parameters - step / max(1.0, float(np.abs(step).max()))  # Newton can overshoot
-        return cls(np.maximum(parameters, [0.05, -np.inf]))
-
-    def __call__(self, doubts: Floats) -> Floats:
-        return np.asarray(expit(_design(doubts) @ self.parameters))
-
-
-def _design(doubts: Floats) -> Floats:
-    return np.column_stack([-5 * doubts, np.ones(len(doubts))])
 
 
 def draw_sizes(chances: Floats, typical: float) -> Floats:
     """Doubtful rows are drawn more often, which finds errors and steadies the test. No row is neglected."""
-    return np.asarray(np.sqrt(chances + EVENNESS * typical + 1e-9))
+    return chances + EVENNESS * typical + 1e-9
 
 
 @dataclass(frozen=True)

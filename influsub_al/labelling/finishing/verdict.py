@@ -39,7 +39,7 @@ class Verdict:
         self.check, self.terms, self.kind, self.risk = check, terms, kind, evidence.risk_of(check.number)
         self._human = Counter(answers.labels.values())
         unanswered = unchanged & ~np.isin(check.keys, list(answers.all))
-        self.open = unanswered & ~taken
+        self.open, self.whole = unanswered & ~taken, np.ones(len(check.keys), dtype=bool)
         labelled = np.flatnonzero(unchanged & np.isin(check.keys, list(answers.labels))).tolist()
         self.truth = {at: answers.labels[int(check.keys[at])] for at in labelled}
         self.right, self.wrong = np.zeros((2, len(check.keys)), dtype=bool)
@@ -54,6 +54,11 @@ class Verdict:
     def stands(self) -> bool:
         """An audit has no result until its whole sample is answered."""
         return not (self.check.is_audit and self.waiting)
+
+    @property
+    def is_running(self) -> bool:
+        """One of the loop's own checks goes on until it passes."""
+        return not self.check.is_audit and self.threshold is None and bool(self.open.any())
 
     @cached_property
     def threshold(self) -> float | None:
@@ -77,7 +82,7 @@ class Verdict:
     def accepted(self) -> Mask:
         return self.open & (self.check.confidence >= (np.inf if self.threshold is None else self.threshold))
 
-    def labels_if_accepted(self, tier: Mask | bool = True) -> Counter[Label]:
+    def labels_if_accepted(self, tier: Mask) -> Counter[Label]:
         counts = np.bincount(self.check.codes[self.open & tier], minlength=len(self.check.distinct))
         return self._human + Counter(dict(zip(self.check.distinct, counts.tolist(), strict=True)))
 
