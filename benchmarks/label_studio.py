@@ -2,6 +2,7 @@
 
     python -m benchmarks.label_studio --data FOLDER                  # 13,083 tasks, 300 labels
     python -m benchmarks.label_studio --data FOLDER --tasks 100000   # the texts repeated, 100 labels
+    python -m benchmarks.label_studio --data FOLDER --piled-up 150   # only the rounds, late in a project
 
 Label Studio is taken from this environment, or from PATH, and Chromium from PATH.
 """
@@ -17,33 +18,55 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from xml.etree.ElementTree import Element
 
 import httpx
 import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from demo.annotator import annotate, queue_version, wait_for_round
-from demo.comparison import compare
-from demo.datasets import KEY, Dataset, labelling_config
-from demo.projects import create_project, row_keys
-from demo.studio import Studio, free_port
-from influsub_al.features.text import SentenceEncoder
-from influsub_al.label_studio.commands import open_project
-from influsub_al.label_studio.config import read_config
-from influsub_al.label_studio.options import Options
-from influsub_al.label_studio.state import State
+from influsub_al.features.text_encoder import TextEncoder
+from influsub_al.label_studio.versions import ROUND
+from influsub_al.local.comparison import compare
+from influsub_al.local.studio import Studio, free_port
+from influsub_al.server.commands import open_project
+from influsub_al.server.folder import open_state
+from influsub_al.server.options import Options
 
-BATCH_SIZE = 20
+BATCH_SIZE, QUEUE_SIZE = 20, 60
+TASKS_PER_IMPORT = 10_000
 
 
-def banking77(folder, size):
-    table = pd.read_csv(folder / "banking77.csv.gz")
+def result(label):
+    return [{"from_name": "label", "to_name": "text", "type": "choices", "value": {"choices": [label]}}]
+
+
+def create_project(studio, data, size, piled_up, rng):
+    """Returns its API and each task's true label. It holds the labels and queues of `piled_up` rounds."""
+    table = pd.read_csv(data / "banking77.csv.gz")
     rows = list(islice(cycle(zip(table.text, table.label, strict=True)), size or len(table)))
-    config = labelling_config([Element("Text", name="text", value="$text")], sorted(set(table.label)))
-    tasks = [{"text": text, KEY: str(at)} for at, (text, _) in enumerate(rows)]
-    return Dataset("banking77", config, tasks, {str(at): (label,) for at, (_, label) in enumerate(rows)})
+    options = "".join(f'<Choice value="{name}"/>' for name in sorted(set(table.label)))
+    control = f'<Choices name="label" toName="text">{options}</Choices>'
+    config = f'<View><Text name="text" value="$text"/>{control}</View>'
+    api = studio.api(
+        studio.api().request("POST", "projects/", {"title": "banking77", "label_config": config})["id"]
+    )
+    tasks = [{"data": {"text": text}} for text, _ in rows]
+    for at in rng.choice(len(rows), piled_up * BATCH_SIZE, replace=False):
+        tasks[at]["annotations"] = [{"result": result(rows[at][1]), "ground_truth": False}]
+    ids = []
+    for start in range(0, len(tasks), TASKS_PER_IMPORT):
+        some = tasks[start : start + TASKS_PER_IMPORT]
+        ids += api.request("POST", f"projects/{api.project}/import", some, return_task_ids="true")["task_ids"]
+    known = {task: label for task, (_, label) in zip(ids, rows, strict=True)}
+    predictions = [
+        {"task": task, "result": result(known[task]), "score": 0.5, "model_version": f"{ROUND}{number}-old"}
+        for number in range(1, piled_up + 1)
+        for task in rng.choice(ids, QUEUE_SIZE, replace=False).tolist()
+    ]
+    if predictions:
+        created = api.request("POST", f"projects/{api.project}/import/predictions", predictions)["created"]
+        assert created == len(predictions)
+    return api, known
 
 
 def command(words, studio, api, folder, **options):
@@ -57,6 +80,10 @@ def command(words, studio, api, folder, **options):
     }
 
 
+def queue_version(api):
+    return api.settings("id,model_version")["model_version"]
+
+
 @contextmanager
 def serve(studio, api, folder, seed):
     """Yields a client of the backend, and the seconds from the command to its first queue."""
@@ -65,7 +92,7 @@ def serve(studio, api, folder, seed):
         try:
             while queue_version(api) == old_version and process.poll() is None:
                 time.sleep(0.25)
-            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
                 yield client, time.perf_counter() - started
         finally:
             process.terminate()
@@ -83,14 +110,16 @@ def at_rest(client):
     return status_when(client, lambda status: status["doing"]["text"].startswith("Waiting"))
 
 
-def round_seconds(api, dataset, labels):
+def round_seconds(api, known, labels):
     """From the reply to each batch's last label, until the new queue is live."""
-    answers = annotate(api, read_config(dataset.config, Options()).control, dataset.known, BATCH_SIZE)
     for _ in range(labels // BATCH_SIZE):
         version = queue_version(api)
-        list(islice(answers, BATCH_SIZE))
+        for _ in range(BATCH_SIZE):
+            task = api.request("GET", f"projects/{api.project}/next/")["id"]
+            api.request("POST", f"tasks/{task}/annotations/", {"result": result(known[task])})
         started = time.perf_counter()
-        wait_for_round(api, version)
+        while queue_version(api) == version:
+            time.sleep(0.1)
         yield time.perf_counter() - started
 
 
@@ -113,8 +142,8 @@ def timed(call, repeats):
         yield time.perf_counter() - started
 
 
-def report_requests(client, dataset):
-    body = {"tasks": [{"data": task} for task in dataset.tasks[:100]]}
+def report_requests(api, client):
+    body = {"tasks": api.page("id,data", [], 100)["tasks"]}
     report("/status", timed(lambda: client.get("/status").raise_for_status(), 20), "ms", 1000)
     report(
         "/predict of 100", timed(lambda: client.post("/predict", json=body).raise_for_status(), 5), "ms", 1000
@@ -137,38 +166,53 @@ def report(name, values, unit, scale=1):
     )
 
 
+def measure_late_rounds(studio, api, known, folder, seed):
+    with serve(studio, api, folder, seed) as (client, _):
+        at_rest(client)
+        report("Last label to new queue", round_seconds(api, known, 200), "s")
+        status = at_rest(client)
+        report("Of that, the round itself", (one["seconds"] for one in status["rounds"][-10:]), "s")
+        print(status["finish"]["text"])
+
+
+def measure_all(studio, api, known, folder, seed, *, is_repeated):
+    with serve(studio, api, folder, seed) as (client, seconds):
+        print(f"{len(known):,} tasks. First batch: {seconds:.1f} s")
+        status_when(client, lambda status: status["connection"]["connected"])
+        if is_repeated:  # so that each round works on the whole pool
+            at_rest(client)
+        report("Last label to new queue", round_seconds(api, known, 100 if is_repeated else 300), "s")
+        report("Webhook during a round", webhook_seconds(client), "ms", 1000)
+        at_rest(client)
+        report_requests(api, client)
+    with serve(studio, api, folder, seed) as (client, seconds):
+        again = at_rest(client)["tasks"]["encoded_since_start"]
+        print(f"Restart: new queue after {seconds:.1f} s, {again} tasks encoded again")
+    if not is_repeated:
+        with closing(open_state(api, folder / "state")) as state:
+            print(compare(open_project(api, state).labeller, {task: (known[task],) for task in known}))
+    report("Label Studio's own listing", timed(lambda: list(api.tasks("id,data")), 1), "s")
+    for words, options in (("export", {"out": folder / "labels.csv"}), ("audit", {}), ("detach", {})):
+        run = partial(subprocess.run, **command(words, studio, api, folder, **options), check=True)
+        report(f"influsub {words}", timed(run, 1), "s")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tasks", type=int)
+    parser.add_argument("--piled-up", type=int, default=0, metavar="ROUNDS")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    dataset = banking77(arguments.data, arguments.tasks)
-    SentenceEncoder(Options().text_encoder).load()  # the download is not timed
+    TextEncoder.named(Options().text_encoder).load()  # the download is not timed
     with tempfile.TemporaryDirectory() as name, Studio((folder := Path(name)) / "studio") as studio:
         studio.wait()
-        create_project(api := studio.api(), dataset, resume=False)
-        with serve(studio, api, folder, arguments.seed) as (client, seconds):
-            print(f"{len(dataset.tasks):,} tasks. First batch: {seconds:.1f} s")
-            status_when(client, lambda status: status["connection"]["connected"])
-            if arguments.tasks:  # so that each round works on the whole pool
-                at_rest(client)
-            labels = 100 if arguments.tasks else 300
-            report("Last label to new queue", round_seconds(api, dataset, labels), "s")
-            report("Webhook during a round", webhook_seconds(client), "ms", 1000)
-            at_rest(client)
-            report_requests(client, dataset)
-        with serve(studio, api, folder, arguments.seed) as (client, seconds):
-            again = at_rest(client)["tasks"]["encoded_since_start"]
-            print(f"Restart: new queue after {seconds:.1f} s, {again} tasks encoded again")
-        if not arguments.tasks:
-            with closing(State(folder / "state")) as state:
-                known = {task: dataset.known[key] for task, key in row_keys(api).items()}
-                print(compare(open_project(api, state), known))
-        report("Label Studio's own listing", timed(lambda: row_keys(api), 1), "s")
-        for words, options in (("export", {"out": folder / "labels.csv"}), ("audit", {}), ("detach", {})):
-            run = partial(subprocess.run, **command(words, studio, api, folder, **options), check=True)
-            report(f"influsub {words}", timed(run, 1), "s")
+        rng = np.random.default_rng(arguments.seed)
+        api, known = create_project(studio, arguments.data, arguments.tasks, arguments.piled_up, rng)
+        if arguments.piled_up:
+            measure_late_rounds(studio, api, known, folder, arguments.seed)
+        else:
+            measure_all(studio, api, known, folder, arguments.seed, is_repeated=bool(arguments.tasks))
 
 
 if __name__ == "__main__":

@@ -167,7 +167,7 @@ def audit(
 def export(
     file: Annotated[
         Path | None,
-        Argument(metavar="[FILE]", help="A file that `next` works on, in place of --url and --project."),
+        Argument(metavar="[FILE]", help="What `next` or `label` works on, in place of --url and --project."),
     ] = None,
     url: Annotated[str | None, Option(help="Label Studio's address.")] = None,
     project: Annotated[int | None, Option(min=1, help="The number in the project's address.")] = None,
@@ -180,6 +180,10 @@ def export(
     write_back: Annotated[
         bool, Option("--write-back", help="Put the accepted labels into Label Studio, as predictions.")
     ] = False,
+    precision: Annotated[
+        str | None, Option(metavar="P", help="For a FILE: another precision than `next` last had.")
+    ] = None,
+    tolerance: Tolerance = None,
     control: Control = None,
     state: StateFolder = None,
 ) -> None:
@@ -187,11 +191,11 @@ def export(
     if not out and (file or save_model or not write_back):
         raise InputError("Name the file to write with --out.")
     if file and out and not (url or project or write_back):
-        from influsub_al.cli.sheets import export_sheet
-
-        return export_sheet(file, out, save_model)
+        return _export_file(file, out, save_model, precision, tolerance)
     if file or not (url and project):
         raise InputError("Give either a FILE, or the --url and --project of Label Studio.")
+    if precision or tolerance is not None:
+        raise InputError("A project's --precision and --tolerance are those of `influsub serve`.")
     api = _api(url, project)
     with needs_extra("label-studio"):
         from influsub_al.labelling.results import describe_sources
@@ -215,6 +219,27 @@ def export(
             typer.echo(commands.write_back(source))
         for line in source.describe_gaps():
             typer.echo(line)
+
+
+def _export_file(
+    file: Path, out: Path, save_model: Path | None, precision: str | None, tolerance: float | None
+) -> None:
+    """From wherever its labels were given: batch files, or the Label Studio of `influsub label`."""
+    from influsub_al.cli.local import export_work
+    from influsub_al.cli.sheets import export_sheet
+    from influsub_al.local.work_folder import WorkFolder
+    from influsub_al.sheets.batches import batches_folder
+
+    if not WorkFolder(file.resolve()).has_work:
+        return export_sheet(file, out, save_model, precision, tolerance)
+    if (batches := batches_folder(file.resolve())).is_dir():
+        raise InputError(
+            f"{file} has labels both in {batches} and from `influsub label`. For the latter, run "
+            f"`influsub label {file} --export {out}`. For the former, copy it and its batches elsewhere."
+        )
+    if precision or tolerance is not None:
+        raise InputError(f"The --precision and --tolerance for {file} are those of `influsub label`.")
+    return export_work(file, out, save_model)
 
 
 @app.command()

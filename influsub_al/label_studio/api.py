@@ -110,6 +110,9 @@ class Api:
             try:
                 reply = self.http.send(request, stream=stream)
             except httpx.HTTPError as error:
+                was_cut = isinstance(error, httpx.ReadError | httpx.RemoteProtocolError)
+                if was_cut and repeatable and attempt == 1:  # a proxy may close a connection that we reuse
+                    continue
                 raise self.unreachable(error) from None
             status = reply.status_code
             # On SQLite, a write that meets an annotator's fails at once, with 500.

@@ -114,9 +114,8 @@ def detach(api: Api, remembered: Json | None, *, now: bool = False) -> list[str]
     version = settings["model_version"]
     if not version or version.startswith(ROUND):
         version = before.get("model_version", version and "")
-    done += withdraw(
-        api, settings["model_version"] or "", now=now
-    )  # deleting a version can blank the project's, whichever that is
+    # First, because deleting a version can blank the project's, whichever that is.
+    done += withdraw(api, settings["model_version"] or "", now=now)
     if version is not None and version != api.settings("id,model_version")["model_version"]:
         try:
             api.change_settings(model_version=version)

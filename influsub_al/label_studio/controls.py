@@ -74,9 +74,13 @@ class Control:
         items = [
             one for one in _as_list(result) if isinstance(one, dict) and isinstance(one.get("value"), dict)
         ]
-        ours = next((item["value"] for item in items if item.get("from_name") == self.name), None)
-        value = None if ours is None else ours.get(self.tag, ours or None)
-        if value not in (None, "", []) and not (self.tag == "rating" and value == 0):
+        ours = [
+            one["value"].get(self.tag, one["value"]) for one in items if one.get("from_name") == self.name
+        ]
+        blanks = (None, "", [], {}, 0 if self.tag == "rating" else None)
+        if given := [value for value in ours if value not in blanks]:
+            # An import can spread one answer over several items.
+            value = given[0] if len(given) == 1 else [one for part in given for one in _as_list(part)]
             return self._read_number(value) if isinstance(self.kind, Number) else self._read_names(value)
         known = (self.name, *self.siblings)
         if orphans := [item["value"] for item in items if item.get("from_name") not in known]:
@@ -113,12 +117,13 @@ class Control:
         return Answer(tuple(sorted(names)), note)
 
     def write(self, label: Label) -> list[Json]:
-        """As a prediction's result. It is empty for a label that Label Studio would not take."""
+        """As a prediction's result. Like a browser, it writes none where nothing applies."""
+        if label == NOTHING:
+            return []
         value: Any = self.kind.plain(label)
         if isinstance(label, tuple):
-            if not label or not self.options.keys() >= set(label):
-                return []
-            value = [list(self.options[name]) for name in label] if self.tag == "taxonomy" else list(label)
+            paths = [list(self.options.get(name) or name.split(" > ")) for name in label]
+            value = paths if self.tag == "taxonomy" else list(label)
         return [
             {"from_name": self.name, "to_name": self.to_name, "type": self.tag, "value": {self.tag: value}}
         ]

@@ -37,13 +37,12 @@ class TaskFetcher(Fetcher):
             return f"/storage-data/uploaded/?filepath={quote(location)}"
         if local := LOCAL_FILE.fullmatch(location):  # under LABEL_STUDIO_HOST, a name that we need not know
             return local[1]
-        if (
-            is_loopback(start.hostname or "")
-            and is_loopback(api.address.host)
-            and start.port == api.address.port
-        ):
-            location = location.removeprefix(f"{start.scheme}://{start.netloc}")
-        for prefix in (api.link_url, api.url, api.address.path.rstrip("/"), ""):
+        sub_path = api.address.path.rstrip("/")
+        prefixes = [api.link_url, api.url, sub_path, ""]
+        is_same_machine = is_loopback(start.hostname or "") and is_loopback(api.address.host)
+        if is_same_machine and start.port == api.address.port:  # localhost for 127.0.0.1, or the reverse
+            prefixes.append(f"{start.scheme}://{start.netloc}{sub_path}")
+        for prefix in prefixes:
             if location.startswith(prefix) and MEDIA_PATH.match(location, len(prefix)):
                 return location[len(prefix) :]
         return None

@@ -46,8 +46,9 @@ class Mirror:
         total = self.api.page("id", [], 1)["total"]
         started = self.api.server_time
         annotated = []
-        for task in self.api.tasks(f"{LIGHT},data"):
-            if task["total_annotations"] or task["cancelled_annotations"]:
+        for task in self.api.tasks(f"{LIGHT},annotators,data"):
+            # An import of predictions that meets a submit can leave that task's counts at 0.
+            if task["annotators"] or task["total_annotations"] or task["cancelled_annotations"]:
                 annotated.append(task["id"])
             else:
                 self._store(task)
@@ -106,9 +107,9 @@ class Mirror:
         key, annotations = task["id"], task.get("annotations", [])
         row, old = self.config.row(task["data"]), self.tasks.get(key)
         answer = self.config.control.settle(annotations)
-        new = self.tasks[key] = Copy(
-            digest(row), _stamp(task), answer, task["data"] if self._keep_data else {}
-        )
+        # An import counts a task's annotations before it stores them. The lower count has us look again.
+        stamp = min(_stamp(task), (task["updated_at"], sum(not one["was_cancelled"] for one in annotations)))
+        new = self.tasks[key] = Copy(digest(row), stamp, answer, task["data"] if self._keep_data else {})
         if annotations and not (old and old.answer):
             self._recent.append(timestamp(max(one["updated_at"] for one in annotations)))
         if not old or old.digest != new.digest:

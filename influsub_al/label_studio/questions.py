@@ -40,7 +40,11 @@ class Config:
 
 
 def read_config(
-    xml: str, control: str | None = None, only: Sequence[str] = (), embedding: str | None = None
+    xml: str,
+    control: str | None = None,
+    only: Sequence[str] = (),
+    embedding: str | None = None,
+    learnt_before: str | None = None,
 ) -> Config:
     try:
         root = fromstring(xml.strip())
@@ -49,7 +53,7 @@ def read_config(
     for element in root.iter():  # Label Studio ignores the case of attribute names
         element.attrib = {name.lower(): value for name, value in element.attrib.items()}
     controls = [element for element in root.iter() if {"name", "toname"} <= element.attrib.keys()]
-    learnt = _read_control(root, _choose_control(root, controls, control), controls)
+    learnt = _read_control(root, _choose_control(root, controls, control, learnt_before), controls)
     if embedding:
         return Config((Field(embedding, "embedding"),), learnt)
     fields = {field.name: field for field in _read_fields(root, only)}
@@ -60,9 +64,12 @@ def read_config(
     return Config(tuple(fields.values()), learnt)
 
 
-def _choose_control(root: Element, controls: list[Element], name: str | None) -> Element:
+def _choose_control(
+    root: Element, controls: list[Element], name: str | None, learnt_before: str | None
+) -> Element:
     named = [element for element in controls if name in (None, element.get("name"))]
     usable = [element for element in named if not _obstacle(root, element)]
+    usable = [element for element in usable if element.get("name") == learnt_before] or usable
     if len(usable) == 1:
         return usable[0]
     if usable:
@@ -121,7 +128,8 @@ def _paths(parent: Element) -> dict[tuple[str, ...], str]:
 
 def _read_control(root: Element, element: Element, controls: list[Element]) -> Control:
     tag, paths = element.tag.lower(), _paths(element)
-    conditions = tuple(_condition(root, one) for one in _around(root, element) if one.get("visiblewhen"))
+    conditional = [one for one in _around(root, element) if one.get("visiblewhen", "").startswith("choice-")]
+    conditions = tuple(_condition(root, one) for one in conditional)
     titles = {" > ".join(path): title for path, title in paths.items()}
     optional = bool(conditions)
     kind: Kind
@@ -142,7 +150,7 @@ def _read_control(root: Element, element: Element, controls: list[Element]) -> C
 def _condition(root: Element, element: Element) -> Condition:
     values = {value.strip() for value in element.get("whenchoicevalue", "").split(",")} - {""}
     aliases = {one.attrib["alias"] for one in root.iter() if one.get("value") in values and one.get("alias")}
-    selected = element.get("visiblewhen") not in ("choice-unselected", "no-region-selected")
+    selected = element.get("visiblewhen") == "choice-selected"
     return Condition(selected, element.get("whentagname"), frozenset(values | aliases))
 
 
@@ -165,9 +173,7 @@ def _read_fields(root: Element, only: Sequence[str]) -> Iterator[Field]:
         is_list = "valuelist" in element.attrib or "{{" in value
         if not form or is_list or (by_url and form in ("table", "paragraphs")):
             raise InputError(f'Cannot read <{element.tag} name="{element.get("name")}">. {SUPPORTED_INPUTS}')
-        if (by_url or form == "image") and not VARIABLE.fullmatch(
-            value
-        ):  # one address, made of several parts
-            yield Field(names[0], form, by_url, template=value)
+        if (by_url or form == "image") and not VARIABLE.fullmatch(value):
+            yield Field(names[0], form, by_url, template=value)  # one address, made of several parts
         else:
             yield from (Field(name, form, by_url, element.get("textkey", "text")) for name in names)

@@ -32,11 +32,15 @@ class Queue:
         count = sum(one.predictions for one in list_versions(self.api) if one.name == self.version)
         return count >= sum(task in existing for task in self.tasks)
 
+    def passed_over(self, answered: Collection[int]) -> int:
+        """How many tasks still wait ahead of one that is answered. Postponed ones do so round after round."""
+        reached = max((rank for rank, task in enumerate(self.tasks) if task in answered), default=0)
+        return sum(task not in answered for task in self.tasks[:reached])
+
     def publish(self, results: Mapping[int, list[Json]], project_size: int) -> None:
         """Writes the new queue beside the old one, then switches. `complete` must follow."""
-        version = (
-            f"{ROUND}{self.number + 1}-{secrets.token_hex(3)}"  # never that of a half-written earlier try
-        )
+        # The ending tells it from a half-written earlier try.
+        version = f"{ROUND}{self.number + 1}-{secrets.token_hex(3)}"
         rows = [
             {"task": task, "result": result, "score": rank / (len(results) + 1), "model_version": version}
             for rank, (task, result) in enumerate(results.items(), start=1)

@@ -15,6 +15,7 @@ OURS = "influsub-"
 ROUND = f"{OURS}round-"
 ACCEPTED = f"{OURS}accepted-"
 SUGGESTED = f"{OURS}model-"  # answers to /predict, which must stay out of the queue
+STILL_OPEN = f"{OURS}still-open"  # what release 0.2.0 kept of its earlier rounds
 LAST = "-end"  # ends the name of a one-prediction round that marks the time of `detach`
 KEEP_SECONDS = 25 * 3600  # Label Studio keeps a task for the person who opened it for 24 hours
 ROWS_PER_IMPORT = 5_000
@@ -40,19 +41,16 @@ def number_of(name: str) -> int:
 
 def expired(versions: Sequence[Version], now: float) -> list[str]:
     """Those that a later one of their kind has replaced for long enough, oldest first."""
-
-    def is_expired(name: str) -> bool:
-        series = ACCEPTED if name.startswith(ACCEPTED) else ROUND
-        later = [
-            one for one in versions if one.name.startswith(series) and number_of(one.name) > number_of(name)
-        ]
+    names = []
+    for series in ((STILL_OPEN, ROUND), ACCEPTED):
+        ours = sorted(
+            (number_of(one.name), one.written, one.name) for one in versions if one.name.startswith(series)
+        )
         # A try that crashed half-way shares its number with the one that then went live.
-        following = min((number_of(one.name) for one in later), default=None)
-        replaced = max((one.written for one in later if number_of(one.name) == following), default=now)
-        return now - replaced > KEEP_SECONDS
-
-    ours = [one.name for one in versions if one.name.startswith(OURS) and not one.name.startswith(SUGGESTED)]
-    return sorted(filter(is_expired, ours), key=number_of)
+        went_live = {number: written for number, written, _ in ours}
+        replaced = dict(zip(went_live, list(went_live.values())[1:], strict=False))
+        names += [name for number, _, name in ours if now - replaced.get(number, now) > KEEP_SECONDS]
+    return names
 
 
 def tasks_of(api: Api, version: str, include: str = "") -> Iterator[tuple[Json, list[Json]]]:
@@ -75,12 +73,10 @@ def write(api: Api, rows: Sequence[Json], project_size: int) -> None:
         except LabelStudioError as error:
             if error.status != 400:
                 raise
-        written = (
-            {task["id"] for task, _ in tasks_of(api, rows[0]["model_version"])}
-            if created < len(rows)
-            else None
-        )
-        missing = [] if written is None else [row for row in rows if row["task"] not in written]
+        if created == len(rows):
+            return
+        written = {task["id"] for task, _ in tasks_of(api, rows[0]["model_version"])}
+        missing = [row for row in rows if row["task"] not in written]
     for row in missing:
         api.request("POST", "predictions/", row)
 

@@ -57,8 +57,17 @@ class Listening:
 class Backend:
     """Entering it claims the state and starts the server; `run` then works until it is stopped."""
 
-    def __init__(self, api: Api, options: Options, listening: Listening, folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        options: Options,
+        listening: Listening,
+        folder: Path | None = None,
+        *,
+        invite: bool = True,
+    ) -> None:
         self.api, self.options, self.listening, self._folder = api, options, listening, folder
+        self._invite = invite  # off for a caller that prints a link of its own
         self.reporter, self.signals = Reporter(), Signals()
         self.loop: Loop | None = None
         self.connection: Json = {"connected": False, "why_not": None}
@@ -145,7 +154,8 @@ class Backend:
             )
         else:
             log.info("Connected to Label Studio as an ML backend, with a webhook.")
-        log.info('The queue is up. Open %s and press "Label All Tasks".', self.api.link())
+        if self._invite:
+            log.info('The queue is up. Open %s and press "Label All Tasks".', self.api.link())
 
     @property
     def model_version(self) -> str:
@@ -162,15 +172,15 @@ class Backend:
 
     def request_audit(self, terms: Terms | None, *, again: bool = False) -> None:
         """With no terms, cancels the audit that is under way."""
-        audit = self.status().get("audit")
-        is_under_way = bool(audit and not audit["finished"])
-        if self.state.get(AUDIT_REQUEST) or (terms and is_under_way):
+        is_pending = self.state.get(AUDIT_REQUEST)  # first: the loop clears it only once its facts are new
+        audit, under_way = self.status().get("audit"), self.loop and self.loop.audit_under_way
+        if is_pending or (terms and under_way):
             raise InputError("An audit is already being started or answered.")
         if terms and audit and not again:
             raise InputError('There is a finished audit. To start another, send "again": true.')
-        if not terms and not is_under_way:
+        if not terms and not under_way:
             raise InputError("No audit is under way.")
-        self.state.put(AUDIT_REQUEST, {"terms": asdict(terms)} if terms else {"cancel": True})
+        self.state.put(AUDIT_REQUEST, {"terms": asdict(terms)} if terms else {"cancel": under_way})
         self.signals.send()
 
     def predict(self, tasks: list[Json]) -> list[Any]:
@@ -205,5 +215,7 @@ class Backend:
         """The CSV file of `influsub export`. It reads the project anew, so the loop goes on undisturbed."""
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "labels.csv"
-            commands.export(commands.open_project(self.api, self.state, keep_data=True), file)
+            commands.export(
+                Project(self.api, self.options, self.state, Reporter().progress, keep_data=True), file
+            )
             return file.read_bytes()

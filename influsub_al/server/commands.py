@@ -46,8 +46,10 @@ def audit(project: Project, state: ProjectState, terms: Terms, *, again: bool = 
 
 
 def cancel_audit(project: Project, state: ProjectState) -> None:
+    if not (latest := project.labeller.standing.audit):
+        return
     if _is_attached(project.api):
-        _request(project, state, {"cancel": True})
+        _request(project, state, {"cancel": latest.check.number})
     else:
         project.labeller.cancel_audit()
 

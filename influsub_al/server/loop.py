@@ -60,6 +60,7 @@ class Loop:
         self.title = ""
         self.ready = False  # the first round is over
         self.status: Json = {}
+        self.audit_under_way: int | None = None  # its number, for the server's thread
         self._connect = connect
         self._attached = self._was_encoding = self._has_run = False
         self._poll_at = self._refresh_at = self._tidy_at = self._gaps_at = 0.0
@@ -118,6 +119,7 @@ class Loop:
     def _round(self, reason: str) -> None:
         if not self._attached:
             self._attach(self.project.api.settings(attachment.SETTINGS))
+        self.project.state.put("control", self.project.config.control.name)  # in case the config gains others
         self.rounds.run(reason)
         self._has_run, self._shown = True, None
 
@@ -132,16 +134,18 @@ class Loop:
         """The request is cleared only when its queue is up, which is what `influsub audit` waits for."""
         labeller, state, error = self.project.labeller, self.project.state, None
         try:
-            if request.get("cancel"):
-                labeller.cancel_audit()
-            elif "terms" in request:
+            audit = labeller.standing.audit
+            if "terms" in request:
                 labeller.audit(**request["terms"])
+            elif audit and request.get("cancel") == audit.check.number:  # a second click drops no other
+                labeller.cancel_audit()
         except InputError as refusal:
             self.reporter.fail(refusal)
             error = str(refusal)
         state.put(AUDIT_REQUEST, {"error": request.get("error", error)})  # a retry must not do it again
         self._round("audit")
         state.put(AUDIT_ERROR, request.get("error", error))
+        self._show()
         state.put(AUDIT_REQUEST, None)
 
     def _listen(self) -> None:
@@ -230,14 +234,16 @@ class Loop:
                 "title": self.title,
                 "link": project.api.link(),
                 "control": control.name,
-            }
-            fields = {name: column.kind for name, column in labeller.pool.columns.items() if column.kind}
-            about |= {
                 "numeric": control.kind.name == "number",
-                "fields": fields,
+                "tolerance": project.options.tolerance,
+                "fields": {
+                    name: column.kind for name, column in labeller.pool.columns.items() if column.kind
+                },
                 "unlearnt": control.siblings,
             }
             self._shown, self.status = showing, labeller.status(project.api.link) | {"project": about}
+            audit = labeller.standing.audit
+            self.audit_under_way = audit.check.number if audit and labeller.standing.sample else None
             self.reporter.notice("voided", self.status["finish"]["voided"])
             self.reporter.notice("unlearnt", project.unlearnt_questions())
         if time.monotonic() > self._gaps_at:

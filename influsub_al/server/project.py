@@ -32,7 +32,9 @@ class Project:
 
     def _read_config(self, xml: str) -> Config:
         options = self.options
-        config = read_config(xml, options.control, options.fields, options.embedding)
+        config = read_config(
+            xml, options.control, options.fields, options.embedding, self.state.get("control")
+        )
         if options.pipeline and config.control.kind.name == "number" and config.control.conditions:
             raise InputError("A number that is asked only sometimes needs --model, or ours, not --pipeline.")
         return config

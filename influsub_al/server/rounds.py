@@ -58,7 +58,8 @@ class Rounds:
         """The batch, and a reserve for the time that it takes to notice its end and publish the next."""
         options = self.project.options
         reserve = math.ceil(self.project.mirror.speed() * RESERVE_MARGIN * (self._seconds + options.poll))
-        return options.batch_size + min(max(reserve, MIN_RESERVE), MAX_RESERVE)
+        passed_over = self.queue.passed_over(self.project.labeller.answers.all)
+        return options.batch_size + min(max(reserve, MIN_RESERVE) + passed_over, MAX_RESERVE)
 
     def due(self) -> str | None:
         labeller, now = self.project.labeller, time.monotonic()

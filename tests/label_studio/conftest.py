@@ -1,14 +1,15 @@
 import os
 import shutil
 import threading
+from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import Error, sync_playwright
 
-from influsub_al.local.studio import Studio
-from tests.label_studio import harness
+from influsub_al.local.studio import LOCAL_BACKENDS, Studio
+from tests.label_studio import browsing, harness, postgresql
 
 SHORT_TOKENS = """
 from datetime import timedelta
@@ -19,6 +20,22 @@ SENTRY_DSN = ""
 from label_studio.core.settings.label_studio import *
 
 SIMPLE_JWT = {"ACCESS_TOKEN_LIFETIME": timedelta(seconds=4)}
+"""
+ON_POSTGRESQL = """
+import os
+
+os.environ.update(
+    LABEL_STUDIO_DJANGO_DB="postgresql",
+    LABEL_STUDIO_POSTGRE_HOST="127.0.0.1",
+    LABEL_STUDIO_POSTGRE_PORT="{port}",
+    LABEL_STUDIO_POSTGRE_USER="postgres",
+    LABEL_STUDIO_POSTGRE_NAME="postgres",
+)
+from core.settings.base import *
+
+SENTRY_DSN = ""
+
+from label_studio.core.settings.label_studio import *
 """
 
 
@@ -33,13 +50,51 @@ def installed():
     return str(harness.PROGRAM)
 
 
-@pytest.fixture(scope="session")
-def studio(installed, tmp_path_factory):
+def lacking(what):
+    """CI must run everything."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
+@contextmanager
+def team_studio(folder, program, **settings):
     """One that lets local backends connect, with three users."""
-    with Studio(harness.with_empty_database(tmp_path_factory.mktemp("studio")), program=installed) as server:
+    settings |= LOCAL_BACKENDS | {"AWS_EC2_METADATA_DISABLED": "true"}
+    with Studio(folder, settings=settings, program=program) as server:
         server.wait()
-        server.colleagues = [harness.personal_token(server, f"{name}@example.com") for name in "bc"]
+        server.colleagues = [harness.personal_token(server, email) for email in harness.COLLEAGUES]
         yield server
+
+
+@pytest.fixture(scope="session")
+def sqlite_studio(installed, tmp_path_factory):
+    with team_studio(harness.with_empty_database(tmp_path_factory.mktemp("studio")), installed) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgresql_studio(installed, tmp_path_factory):
+    if not (programs := postgresql.find_programs()):
+        lacking("PostgreSQL's initdb and postgres")
+    folder = tmp_path_factory.mktemp("postgresql-studio")
+    with postgresql.running(programs) as port:
+        (folder / "on_postgresql.py").write_text(ON_POSTGRESQL.format(port=port))
+        with team_studio(
+            folder, installed, DJANGO_SETTINGS_MODULE="on_postgresql", PYTHONPATH=str(folder)
+        ) as server:
+            assert not (folder / harness.DATABASE).exists()
+            yield server
+
+
+@pytest.fixture
+def studio(request):
+    """On SQLite, unless the test is marked `on_both_databases`."""
+    return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_studio")
+
+
+@pytest.fixture
+def team(studio):
+    """For a project's owner, all three of its annotators."""
+    return lambda owner: [owner, *(harness.Person(studio.url, one, owner.id) for one in studio.colleagues)]
 
 
 @pytest.fixture(scope="session")
@@ -80,6 +135,10 @@ def website():
             self.end_headers()
             self.wfile.write(body)
 
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.do_GET()
+
         def log_message(self, *_):
             pass
 
@@ -99,14 +158,7 @@ def browser():
             chromium = playwright.chromium.launch(
                 executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
             )
-        except Error:
-            if os.environ.get("CI") == "true":
-                raise
-            pytest.skip("needs Chromium on PATH, or `playwright install chromium`")
-        context = chromium.new_context(viewport={"width": 1280, "height": 900})
-        context.set_default_timeout(90_000)
-        context.route(
-            "**/heidi-tips*", lambda route: route.abort()
-        )  # Label Studio would fetch it from GitHub
-        yield context
+        except Error as error:
+            lacking(f"Chromium on PATH, or `playwright install chromium`: {error}")
+        yield browsing.new_context(chromium)
         chromium.close()

@@ -35,6 +35,11 @@ def texts(count, seed=0):
     return [{"text": "about " + " ".join(rng.choice(TOPICS[truth], 5)), "truth": truth} for truth in truths]
 
 
+def unclear(count):
+    """Texts that say nothing of their topic."""
+    return [{"text": f"about nothing much {at}", "truth": list(TOPICS)[at % 3]} for at in range(count)]
+
+
 def labelled(tasks, answer=topic, ground_truth=False):
     return [
         {"data": data, "annotations": [{"result": answer(data), "ground_truth": ground_truth}]}

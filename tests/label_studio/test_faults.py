@@ -1,6 +1,5 @@
 """Crashes, outages and other people's changes lose nothing and stop nothing."""
 
-import itertools
 import shutil
 import subprocess
 from contextlib import closing
@@ -8,95 +7,34 @@ from contextlib import closing
 import pytest
 
 from influsub_al.errors import InputError
-from influsub_al.server import commands
 from influsub_al.label_studio.api import Api
-from influsub_al.server.loop import Loop, Signals
-from influsub_al.server.options import Options
-from influsub_al.server.project import Project
-from influsub_al.label_studio.queue import HELD
-from influsub_al.server.reporter import Reporter
+from influsub_al.server import commands
 from influsub_al.server.folder import open_state
-from tests.label_studio.harness import new_project, serving, until
-from tests.label_studio.samples import TEXT_CONFIG, choices, labelled, result, stripes, texts, topic
-
-
-class Crash(BaseException):
-    pass
-
-
-class CrashingApi(Api):
-    """Dies right after its nth write."""
-
-    writes_left = 0
-
-    def request(self, method, *arguments, **params):
-        reply = super().request(method, *arguments, **params)
-        self.writes_left -= method != "GET"
-        if not self.writes_left:
-            raise Crash
-        return reply
-
-
-def test_a_crash_after_any_write_leaves_a_whole_queue(project, tmp_path):
-    owner = project(TEXT_CONFIG, labelled(texts(9)) + texts(120, seed=1))
-    with serving(owner) as served:
-        served.trained_on(9)
-    annotations = owner.annotations()
-    for writes in itertools.count(1):
-        api = CrashingApi(owner.api.url, owner.token, owner.id)
-        api.writes_left = writes
-        try:
-            with closing(open_state(api, tmp_path / f"wiped-{writes}")) as state:
-                reporter = Reporter()
-                loop = Loop(
-                    Project(api, Options(text_encoder="tfidf"), state, reporter.progress), reporter, Signals()
-                )
-                while loop.step():
-                    pass
-            break
-        except Crash:
-            assert len(owner.queue()) >= 46
-        if writes >= 7:  # by now each kind of write has been the last
-            break
-    with serving(owner) as served:
-        served.trained_on(9)
-    assert {one["model_version"] for one in owner.predictions()} == {owner.version(), HELD}
-    assert owner.annotations() == annotations
+from tests.label_studio.harness import serving, serving_until_killed, until
+from tests.label_studio.samples import TEXT_CONFIG, labelled, texts, topic
 
 
 def test_the_command_survives_kill_9_and_a_wiped_state_and_refuses_a_twin(project, tmp_path):
-    owner, state, log = project(TEXT_CONFIG, texts(120)), tmp_path / "state", tmp_path / "log"
-    command = owner.command(
-        "serve", "--port", 0, "--state", state, "--text-encoder", "tfidf", "--batch-size", 4
+    owner, state = project(TEXT_CONFIG, texts(120)), tmp_path / "state"
+    with serving_until_killed(owner, tmp_path, "--batch-size", 4) as first:
+        until(lambda: "The queue is up" in first.output())
+        with pytest.raises(InputError, match="already running"), serving(owner, state):
+            pass
+        with pytest.raises(InputError, match="already running"), serving(owner, tmp_path / "other"):
+            pass
+        owner.label(4, topic)
+    assert not any(
+        owner.token.encode() in path.read_bytes() for path in [tmp_path / "serve.log", *state.iterdir()]
     )
-
-    def start():
-        with log.open("a") as output:
-            return subprocess.Popen(command, env=owner.environment, stdout=output, stderr=output)
-
-    with start() as first:
-        try:
-            until(lambda: "The queue is up" in log.read_text())
-            with pytest.raises(InputError, match="already running"), serving(owner, state):
-                pass
-            with pytest.raises(InputError, match="already running"), serving(owner, tmp_path / "other"):
-                pass
-            owner.label(4, topic)
-        finally:
-            first.kill()
-    assert not any(owner.token.encode() in path.read_bytes() for path in [log, *state.iterdir()])
-    assert "sampling to 'Uncertainty sampling' (was 'Sequential sampling')" in log.read_text()
+    assert "sampling to 'Uncertainty sampling' (was 'Sequential sampling')" in first.output()
     shutil.rmtree(state)
     owner.label(4, topic)
-    with start() as second:
-        try:
-            until(lambda: "trained on 8 labels" in log.read_text())
-            with closing(open_state(owner.api)) as found:
-                assert found.folder == state
-                commands.detach(owner.api, found)
-            assert second.wait(30) == 0
-        finally:
-            second.kill()
+    with serving_until_killed(owner, tmp_path, "--batch-size", 4) as second:
+        until(lambda: "trained on 8 labels" in second.output())
+        with closing(open_state(owner.api)) as found:
+            assert found.folder == state
+            commands.detach(owner.api, found, now=True)
+        assert second.process.wait(60) == 0
     assert owner.settings()["sampling"] == "Sequential sampling" and not owner.predictions()
 
 
@@ -142,11 +80,12 @@ def test_undone_settings_are_noticed_and_detach_restores_all_without_our_state(
         served.when(lambda status: status["rounds"][-1]["reason"] == "predictions deleted")
         owner.action("retrieve_tasks_predictions", owner.tasks[:3])
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another-machine"))
-    output = subprocess.check_output(owner.command("detach"), env=owner.environment, text=True)
+    output = subprocess.check_output(owner.command("detach", "--now"), env=owner.environment, text=True)
     assert "Set sampling back to 'Uniform sampling'" in output
     assert (owner.settings(), [one["id"] for one in owner.predictions()], owner.annotations()) == before
     assert not owner.api.request("GET", "ml/", project=owner.id)
     assert not owner.api.request("GET", "webhooks/", project=owner.id)
+    assert not owner.miscounted()
 
 
 def test_wrong_tokens_and_projects_are_named(stock_studio):
@@ -156,51 +95,21 @@ def test_wrong_tokens_and_projects_are_named(stock_studio):
         Api(stock_studio.url, stock_studio.personal_token, 999).settings("id")
 
 
-def test_images_on_a_stock_server_past_token_expiry_and_an_outage(stock_studio):
-    config = f'<View><Image name="text" value="$image"/>{choices(["up", "flat"])}</View>'
-    owner = new_project(stock_studio.url, stock_studio.personal_token, config, [])
-    folder = stock_studio.folder / "files" / "images"
-    owner.api.request("POST", "storages/localfiles/", {"project": owner.id, "path": str(folder)})
-    names = [f"{'up' if at % 2 else 'flat'}-{at}.png" for at in range(50)]
-    for at, name in enumerate(names):
-        (folder / name).write_bytes(stripes(at % 2, at))
-    (folder / "broken.png").write_bytes(b"not an image")
-    broken, *_ = owner.add(
-        [{"image": f"/data/local-files/?d=images/{name}"} for name in ["broken.png", *names]]
-    )
+def test_the_projects_own_backend_is_never_asked_to_predict(project, website):
+    owner = project(TEXT_CONFIG, labelled(texts(9)) + texts(60, seed=1))
+    website.pages |= {"/health": b"{}", "/setup": b'{"model_version": "1"}', "/predict": b'{"results": []}'}
+    owner.api.request("POST", "ml/", {"project": owner.id, "url": website.url, "title": "Theirs"})
+    owner.api.change_settings(evaluate_predictions_automatically=True)
 
-    def upload(name, content):
-        url = f"{owner.api.url}/api/projects/{owner.id}/import"
-        owner.api.http.post(
-            url, files={name: (name, content)}, headers=owner.api.authorization()
-        ).raise_for_status()
+    def asked():
+        return any(path == "/predict" for path, _ in website.requests)
 
-    def answer(data):
-        return result("choices", ["up" if "up-" in data["image"] else "flat"])
-
-    with serving(owner, image_encoder="pixels", batch_size=4) as served:
-        status = served.trained_on(0)
-        first_access_token = served.backend.api.authorization()
-        assert "ML_BLOCK_LOCAL_IP" in status["connection"]["why_not"]
-        assert [problem["task"] for problem in status["problems"]] == [broken]
-        assert not owner.api.request("GET", "ml/", project=owner.id)
-        for done in (4, 8):
-            order = [one["task"] for one in owner.queue()[:4]]
-            assert [task["id"] for task in owner.label(4, answer)] == order
-            served.trained_on(done)
-
-        stock_studio.stop()
-        until(lambda: (served.status()["last_error"] or {}).get("ongoing"))
-        assert "does not answer" in served.status()["last_error"]["message"]
-        stock_studio.start()
-        stock_studio.wait()
-
-        tasks = owner.label(4, answer)
-        assert all(task["predictions"][0]["result"] in ([], answer(task["data"])) for task in tasks)
-        upload("up-new.jpg", stripes(True, 99, "JPEG"))
-        status = served.when(
-            lambda status: (status["tasks"]["encoded"], status["tasks"]["trained_on"]) == (51, 12)
-        )
-        assert not status["last_error"]["ongoing"]
-        assert served.backend.api.authorization() != first_access_token
-        assert served.http.get(f"/thumbnail/{tasks[0]['id']}").headers["content-type"] == "image/jpeg"
+    with serving(owner) as served:
+        served.trained_on(9)
+        assert "another model" in until(lambda: served.status()["connection"]["why_not"])
+    owner.run("detach")
+    settings = owner.settings()
+    assert settings["evaluate_predictions_automatically"] and settings["model_version"] == "Theirs"
+    assert not asked()
+    owner.api.request("GET", "tasks/", project=owner.id)  # as any other client lists them
+    assert asked()

@@ -1,122 +1,114 @@
-"""The audit and the export, from the command line and the status page."""
+"""A project that finishes by itself, whatever happens to it on the way."""
 
-import csv
 import json
-import subprocess
 
-import joblib
-import pandas as pd
 import pytest
-from playwright.sync_api import expect
-from typer.testing import CliRunner
 
-from influsub_al.cli import app
 from influsub_al.errors import InputError
-from tests.label_studio.harness import serving
-from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, choices, labelled, result, texts, topic
+from tests.label_studio.harness import serving, serving_until_killed
+from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, TOPICS, choices, labelled, result, texts, topic
 
 
-def influsub(owner, name, *arguments):
-    words = owner.command(name, *arguments)[3:]
-    return CliRunner().invoke(app, words, env=owner.environment, catch_exceptions=False).stdout
+def work_until(owner, served, condition, size=20, but=()):
+    """Answers batch after batch from the head of the queue. Returns the status that meets the condition."""
+    while not condition(status := served.caught_up(owner)):
+        assert status["finish"]["phase"] != "finished"
+        answered = owner.answered()
+        waiting = [
+            one["task"] for one in owner.queue() if one["task"] not in answered and one["task"] not in but
+        ]
+        if not waiting:
+            served.new_round()
+        for task in waiting[:size]:
+            owner.submit({"id": task}, topic(owner.data[task]))
+    return status
 
 
-def test_an_audit_accepts_the_sure_labels_and_export_tells_them_apart(project, tmp_path):
-    unclear = [
-        {"text": f"about nothing much {at}", "truth": ["food", "sport", "money"][at % 3]} for at in range(200)
+def phase_is(phase):
+    return lambda status: status["finish"]["phase"] == phase
+
+
+def sources(rows, source):
+    return {task for task, row in rows.items() if row["source"] == source}
+
+
+def test_the_defaults_finish_across_kill_9_and_dodged_draws_and_write_back(project, tmp_path):
+    owner = project(TEXT_CONFIG, labelled(texts(20)) + texts(900, seed=1))
+    with serving_until_killed(owner, tmp_path) as served:
+        with pytest.raises(InputError, match="No label is accepted yet"):
+            served.trained_on(20) and owner.run("export", "--write-back")
+        status = work_until(owner, served, phase_is("checking"))
+        forecast = status["finish"]["forecast"]
+        assert 0 < forecast["low"] <= forecast["needed"] <= forecast["high"] < status["finish"]["open"]
+        draws = [one["task"] for one in status["next"] if one["reason"] == "check"]
+        assert {one["task"] for one in owner.queue() if not one["result"]} >= set(draws)
+
+    skipped, postponed, deleted, mistaken = draws[:4]
+    owner.skip({"id": skipped})
+    owner.postpone({"id": postponed})
+    owner.api.request("DELETE", f"tasks/{deleted}/")
+    other = next(name for name in TOPICS if name != owner.data[mistaken]["truth"])
+    mistake = owner.submit({"id": mistaken}, result("choices", [other]))
+
+    with serving_until_killed(owner, tmp_path) as served:
+        status = served.caught_up(owner)
+        assert status["finish"]["phase"] == "checking" and status["next"][0]["task"] == postponed
+        owner.api.request("PATCH", f"annotations/{mistake['id']}/", {"result": topic(owner.data[mistaken])})
+        status = work_until(owner, served, lambda status: status["finish"]["accepted"], but=[postponed])
+        finish = status["finish"]
+        assert finish["phase"] == "finished" and finish["reports"][0]["skipped"] >= 2
+        assert finish["by_people"] < 400 and finish["by_people"] + finish["accepted"] + 1 == 919
+        assert finish["text"].endswith("accepted, at least 95% right with 90% certainty")
+        assert finish["text"] in served.output()
+
+    rows, _ = owner.export(tmp_path)
+    accepted = sources(rows, "accepted")
+    assert len(accepted) == finish["accepted"] and sources(rows, "guess") == {skipped}
+    assert sum(rows[task]["label"] == rows[task]["truth"] for task in accepted) >= 0.95 * len(accepted)
+
+    annotations, version = owner.annotations(), owner.version()
+    for _ in range(2):
+        assert "version influsub-accepted-1" in owner.run("export", "--write-back")
+    written = [one for one in owner.predictions() if "accepted" in one["model_version"]]
+    assert sorted((one["task"], one["result"], one["score"]) for one in written) == [
+        (task, result("choices", [rows[task]["label"]]), pytest.approx(rows[task]["confidence"]))
+        for task in sorted(accepted)
     ]
-    formula = {"text": "=cmd() about bread soup cheese", "truth": "food", "label": "@theirs"}
-    empty = {"text": "", "truth": "food"}
-    tasks = [*texts(200, seed=1), *unclear, formula, empty]
-    owner = project(TEXT_CONFIG, tasks + labelled(texts(30)))
-    truth = {task: data["truth"] for task, data in zip(owner.tasks, tasks, strict=False)}
-    with serving(owner, tmp_path / "state", batch_size=50) as served:
-        served.trained_on(30)
-        assert "0 of 60 sampled" in influsub(owner, "audit", "--precision", 0.7, "--size", 60)
-        sample = owner.queue()[:60]
-        assert not any(one["result"] for one in sample)
-        assert [task["id"] for task in owner.label(3, topic)] == [one["task"] for one in sample[:3]]
-        assert json.loads(influsub(owner, "audit", "--json")).keys().isdisjoint({"threshold", "accuracy"})
-        for one in sample[3:]:
-            owner.submit({"id": one["task"]}, topic({"truth": truth[one["task"]]}))
-        report = served.when(
-            lambda status: status["audit"]["finished"] and status["tasks"]["trained_on"] == 90
-        )["audit"]
-        queued = {one["task"] for one in owner.queue()}
-    assert report["accuracy"]["low"] < report["accuracy"]["value"] < 0.95
-    assert {row["label"] for row in report["classes"]} == {"food", "sport", "money"}
-    assert f"Accepted: {report['accepted']} labels" in influsub(owner, "audit")
-
-    command = owner.command(
-        "export", "--out", tmp_path / "all.csv", "--save-model", tmp_path / "model.joblib"
-    )
-    subprocess.run(command, env=owner.environment, check=True)
-    influsub(owner, "export", "--out", tmp_path / "all.jsonl")
-    influsub(owner, "export", "--out", tmp_path / "all.parquet")
-    table = pd.read_parquet(tmp_path / "all.parquet").set_index("id")
-    assert table.source.value_counts().to_dict() == {
-        "human": 90,
-        "accepted": report["accepted"],
-        "guess": report["left_for_people"] - 1,
-        "none": 1,
-    }
-    accepted = table[table.source == "accepted"]
-    assert len(accepted) > 50 and (accepted.confidence >= report["threshold"]).all()
-    assert queued and queued.isdisjoint(accepted.index)
-    assert (accepted.label == accepted.truth).mean() > (table.label == table.truth)[
-        table.source == "guess"
-    ].mean()
-    lines = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
-    with (tmp_path / "all.csv").open(newline="") as file:
-        cells = list(csv.DictReader(file))
-    assert (
-        [line["label"] or "" for line in lines]
-        == [row["label"] for row in cells]
-        == list(table.label.fillna(""))
-    )
-    assert (cells[400]["text"], cells[400]["data.label"]) == (f"'{formula['text']}", "'@theirs")
-    assert lines[400]["text"] == formula["text"]
-
-    model = joblib.load(tmp_path / "model.joblib")
-    assert model.predict(["a loan from the bank", {"text": "tennis match"}]) == ["money", "sport"]
-    assert model.predict(pd.DataFrame({"text": ["cheese soup"]})) == ["food"]
-    with pytest.raises(InputError, match="Input 1 is unusable"):
-        model.predict(["soup", " "])
+    assert (owner.annotations(), owner.version()) == (annotations, version)
 
 
-def test_an_audit_needs_a_model_but_no_running_backend(project):
-    owner = project(TEXT_CONFIG, texts(80))
-    with serving(owner) as served:
-        served.trained_on(0)
-    with pytest.raises(InputError, match="no model to audit"):
-        influsub(owner, "audit")
-    owner.add(labelled(texts(12)))
-    influsub(owner, "audit", "--size", 20)
-    assert not any(one["result"] for one in owner.queue()[:20])
-    influsub(owner, "audit", "--cancel")
-    assert any(one["result"] for one in owner.queue()[:20])
+def test_corrections_new_tasks_edits_and_a_new_class_reopen_just_what_they_must(project, tmp_path):
+    owner = project(TEXT_CONFIG, labelled(texts(20)) + texts(300, seed=1))
+    with serving(owner, precision=0.8, batch_size=20) as served:
+        before = owner.answered()
+        work_until(owner, served, phase_is("finished"))
+        accepted = sources(owner.export(tmp_path)[0], "accepted")
+        assert len(accepted) > 150 and not accepted & before
 
+        edited = min(accepted)
+        owner.data[edited] = {"text": "about the bank loan", "truth": "money"}
+        owner.api.request("PATCH", f"tasks/{edited}/", {"data": owner.data[edited]})
+        added = owner.add(texts(5, seed=2))
+        status = served.when(lambda status: status["finish"]["open"] == status["tasks"]["queued"] == 6)
+        assert status["finish"]["accepted"] == len(accepted) - 1
+        assert {one["task"] for one in owner.queue()} == {edited, *added}
+        work_until(owner, served, phase_is("finished"))
 
-def test_the_status_page_keeps_text_as_text_links_wrong_labels_and_starts_an_audit(project, browser):
-    markup = "<img src=x onerror=\"document.title='hacked'\"><b>"
-    tasks = [task | {"text": f"{markup} {task['text']}"} for task in texts(140)]
-    wrong = {
-        "data": {"text": "about bread soup cheese apple"},
-        "annotations": [{"result": result("choices", ["money"])}],
-    }
-    config = f"<View>{TEXT_TAG}{choices(['food', 'sport', 'money', '&lt;i&gt;odd'])}</View>"
-    owner = project(config, [wrong, *labelled(tasks[:70]), *tasks[70:]])
-    with serving(owner) as served:
-        page, requests = browser.new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(served.backend.url)
-        expect.set_options(timeout=60_000)
-        expect(page.locator("#next")).to_contain_text(markup)
-        expect(page.locator("#classes")).to_contain_text("<i>odd")
-        expect(page.locator("#trend")).to_contain_text("Too few random picks")
-        expect(page.locator("#suspects a").first).to_have_attribute("href", owner.api.link(owner.tasks[0]))
-        page.get_by_role("button", name="Start an audit").click()
-        expect(page.locator("#audit")).to_contain_text("Auditing")
-        assert "hacked" not in page.title() and not page.locator("main img").count()
-        assert all(url.startswith(served.backend.url) for url in requests)
-    expect(page.locator("#doing")).to_contain_text("does not answer")
+        drawn = served.backend.loop.project.labeller.standing.accepting[0].check
+        corrected = []
+        for task in drawn.keys[drawn.drawn[:12]].tolist():
+            other = next(name for name in TOPICS if name != owner.data[task]["truth"])
+            corrected += [(one["id"], one["result"]) for one in owner.open(task)["annotations"]]
+            owner.api.request(
+                "PATCH", f"annotations/{corrected[-1][0]}/", {"result": result("choices", [other])}
+            )
+        assert served.when(lambda status: not status["finish"]["accepted"])["tasks"]["queued"] > 20
+        assert not sources(owner.export(tmp_path)[0], "accepted")
+        for annotation, right in corrected:
+            owner.api.request("PATCH", f"annotations/{annotation}/", {"result": right})
+        work_until(owner, served, phase_is("finished"))
+
+        owner.api.change_settings(label_config=f"<View>{TEXT_TAG}{choices([*TOPICS, 'travel'])}</View>")
+        status = served.when(lambda status: status["rounds"][-1]["reason"] == "labelling config changed")
+        assert not status["finish"]["accepted"] and status["tasks"]["queued"] > 20
+        assert "answers on offer have changed" in json.dumps(status["notices"])

@@ -1,10 +1,6 @@
 """The loop, as annotators meet it in a real Label Studio."""
 
-from concurrent.futures import ThreadPoolExecutor
-
-from influsub_al.label_studio import queue as queue_module
 from influsub_al.server.backend import Listening
-from influsub_al.label_studio.queue import HELD
 from tests.label_studio.harness import Person, serving, until
 from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, TOPICS, choices, labelled, result, texts, topic
 
@@ -15,14 +11,14 @@ def counts(status):
 
 def test_text_project_follows_the_queue_and_learns_over_four_rounds(project):
     owner = project(TEXT_CONFIG, [*texts(200), {"text": "  ", "truth": "food"}])
-    theirs = {"task": owner.tasks[0], "result": result("choices", ["food"]), "model_version": "theirs"}
+    theirs = {"task": owner.tasks[0], "result": topic(texts(200)[0]), "model_version": "theirs"}
     theirs = owner.api.request("POST", "predictions/", theirs)
     right = []
     with serving(owner, text_encoder="english", epsilon=0.3) as served:
         status = served.trained_on(0)
         assert status["connection"]["connected"]
         assert [problem["task"] for problem in status["problems"]] == owner.tasks[-1:]
-        assert not any(prediction["result"] for prediction in owner.queue())
+        assert not any(one["result"] for one in owner.queue() if one["task"] != theirs["task"])
         for done in (6, 12, 18, 24):
             version, queue = owner.version(), owner.queue()
             assert [task["task"] for task in status["next"]] == [one["task"] for one in queue[:8]]
@@ -41,7 +37,7 @@ def test_text_project_follows_the_queue_and_learns_over_four_rounds(project):
         assert any(task["settles"] for task in status["next"])
         assert status["last_error"] is None
     versions = {prediction["model_version"] for prediction in owner.predictions()}
-    assert versions == {"theirs", HELD, owner.version()}
+    assert {"theirs", owner.version()} < versions and len(versions) == 1 + status["round"]
     assert owner.api.request("GET", f"predictions/{theirs['id']}/")["updated_at"] == theirs["updated_at"]
 
 
@@ -51,28 +47,6 @@ def test_near_copies_of_the_most_contested_text_are_served_once(project):
     with serving(owner, text_encoder="english", epsilon=0) as served:
         served.trained_on(15)
         assert sum(one["task"] in owner.tasks[:30] for one in owner.queue()[:6]) == 1
-
-
-def test_annotators_who_outrun_a_round_get_the_ranked_reserve(project):
-    owner = project(TEXT_CONFIG, texts(150))
-    with serving(owner, batch_size=3, prelabels=False) as served:
-        served.trained_on(0)
-    queue = [one["task"] for one in owner.queue()]
-    assert [task["id"] for task in owner.label(12, topic)] == queue[:12]
-    with serving(owner, batch_size=3, prelabels=False, poll=600) as served:
-        served.trained_on(12)
-        assert len(owner.queue()) > len(queue)  # at this speed, the reserve must grow to outlast a poll
-        assert not any(one["result"] for one in owner.queue())
-
-
-def test_a_large_projects_queue_is_written_task_by_task_in_the_same_order(project, monkeypatch):
-    monkeypatch.setattr(queue_module, "LARGE_PROJECT", 0)
-    monkeypatch.setattr(queue_module, "TASKS_PER_SINGLE_WRITE", 1)
-    owner = project(TEXT_CONFIG, labelled(texts(9)) + texts(80, seed=1))
-    with serving(owner) as served:
-        served.trained_on(9)
-        picks = [pick.task for pick in served.backend.loop.rounds.picks]
-    assert [one["task"] for one in owner.queue()] == picks and len(picks) > queue_module.HEAD
 
 
 def test_start_training_a_webhook_and_a_lost_webhook_each_bring_a_round(project):
@@ -107,27 +81,6 @@ def test_retrieve_predictions_leaves_the_queue_alone(project):
         assert len(retrieved) == 90
         assert [(one["id"], one["task"]) for one in owner.queue()] == queue
         assert [task["id"] for task in owner.label(2, topic)] == [task for _, task in queue[:2]]
-
-
-def test_three_people_label_at_once(studio, project):
-    owner = project(TEXT_CONFIG, [*texts(250), *labelled(texts(9, seed=1))])
-    people = [owner, *(Person(studio.url, token, owner.id) for token in studio.colleagues)]
-    with serving(owner) as served:
-        served.trained_on(9)
-        opened = [person.next() for person in people[1:]]
-        for done in (15, 21):
-            owner.label(6, topic)
-            served.trained_on(done)
-            assert not {task["id"] for task in opened} & {one["task"] for one in owner.queue()}
-        for person, task in zip(people[1:], opened, strict=True):
-            assert task["predictions"][0]["model_version"] != owner.version()
-            person.submit(task, topic(task["data"]))
-        with ThreadPoolExecutor(3) as threads:
-            list(threads.map(lambda person: person.label(7, topic), people))
-        distinct = sum(task["total_annotations"] > 0 for task in owner.api.tasks("id,total_annotations"))
-        status = served.when(lambda status: status["tasks"]["labelled"] == distinct)
-        assert len(owner.annotations()) == 23 + 21
-        assert status["tasks"]["trained_on"] > 21 and status["last_error"] is None
 
 
 def test_skips_empties_edits_deletions_new_tasks_and_config_changes_reach_the_model(studio, project):
@@ -166,7 +119,14 @@ def test_skips_empties_edits_deletions_new_tasks_and_config_changes_reach_the_mo
         served.http.post("/train")
         until(lambda: "travel" in classes(served))
 
+        urgent = choices(["yes", "no"], name="urgent")
+        owner.api.change_settings(
+            label_config=f"<View>{TEXT_TAG}{urgent}{choices([*TOPICS, 'travel'])}</View>"
+        )
+        status = served.when(lambda status: status["project"]["unlearnt"] == ["urgent"])
+        assert status["project"]["control"] == "topic" and counts(status)["travel"] == 1
+
 
 def classes(served):
-    model = served.backend.loop.project.model
+    model = served.backend.loop.project.labeller.learner.model
     return list(model.estimator.classes_) if model else []

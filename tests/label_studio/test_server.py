@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from influsub_al.errors import InputError
-from influsub_al.label_studio import server
 from influsub_al.label_studio.api import Api
+from influsub_al.labelling.state import State
+from influsub_al.server import routes
 from influsub_al.server.backend import Listening
-from influsub_al.label_studio.state import State
 from tests.label_studio.harness import serving
 from tests.label_studio.samples import TEXT_CONFIG, labelled, texts, topic
 
@@ -42,19 +42,20 @@ def test_the_protocol_and_what_it_refuses(project, website, monkeypatch):
         assert status["tasks"]["labelled"] == 20 and not website.requests
         assert owner.token not in json.dumps(status)
 
-        monkeypatch.setattr(server, "MAX_BODY_BYTES", 1000)
+        monkeypatch.setattr(routes, "MAX_BODY_BYTES", 1000)
         refused = [
             http.post("/setup", json={"project": f"{owner.id + 1}.1"}),
             http.post("/predict", json={"tasks": [1]}),
             http.post("/predict", content=b"[nonsense"),
             http.post("/audit", json={"precision": 95}),
             http.post("/audit", json={"precision": "high"}),
+            http.post("/audit", json={"cancel": True}),
             http.post("/audit", headers={"Origin": website.url}),
             http.get("/status", headers={"Host": "other.example"}),
             http.get("/thumbnail/1"),
             http.post("/webhook", content=iter([b"x" * 2000])),
         ]
-        assert [reply.status_code for reply in refused] == [400, 400, 400, 400, 400, 403, 403, 404, 413]
+        assert [reply.status_code for reply in refused] == [400, 400, 400, 400, 400, 409, 403, 403, 404, 413]
 
 
 def test_a_password_guards_every_route(project):
@@ -65,9 +66,12 @@ def test_a_password_guards_every_route(project):
         with httpx.Client(
             base_url=served.backend.url, auth=("influsub", "wrong"), trust_env=False
         ) as stranger:
-            replies = [stranger.get(path) for path in ("/", "/status", "/health", "/thumbnail/1")]
+            replies = [
+                stranger.get(path) for path in ("/", "/status", "/health", "/thumbnail/1", "/export.csv")
+            ]
             replies += [
-                stranger.post(path) for path in ("/setup", "/predict", "/webhook", "/train", "/audit")
+                stranger.post(path)
+                for path in ("/setup", "/predict", "/webhook", "/train", "/audit", "/dismiss/1")
             ]
         assert {reply.status_code for reply in replies} == {401}
 
@@ -96,14 +100,14 @@ def test_a_state_of_format_1_opens_and_a_later_one_is_refused(tmp_path):
             PRAGMA user_version = 1;
         """)
         with closing(State(tmp_path)) as state:
-            assert state.get("options") == {"batch_size": 5} and state.rounds() == [{"number": 1}]
+            assert state.get("options") == {"batch_size": 5} and state.read("rounds") == {1: {"number": 1}}
             assert state.cached([b"\1", b"\2"]) == {b"\1": b"\2\3"}
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="format 2"):
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="format 99"):
         State(tmp_path)
 
 
 def test_a_damaged_state_says_what_to_do(tmp_path):
     (tmp_path / "state.sqlite3").write_text("not a database, " * 100)
-    with pytest.raises(InputError, match="holds no labels"):
+    with pytest.raises(InputError, match="Move it away"):
         State(tmp_path)

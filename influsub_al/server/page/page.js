@@ -3,6 +3,7 @@ import { trendChart } from "./charts.js";
 
 const byId = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share) => (share === null ? "–" : `${Math.round(share * 100)}%`);
 const finePercent = (share) => `${Number((share * 100).toFixed(1))}%`;
 const amount = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 8 });
@@ -79,10 +80,13 @@ function perClass(classes) {
   return rows.length && make("div.scroll", make("table", cells("th", "Class", "Precision", "Recall", "In sample"), rows));
 }
 
-function finish([facts, total, unlearnt]) {
+function finish([facts, total, { unlearnt, numeric }]) {
   if (!total) return null;
   const isFinished = facts.phase === "finished";
-  const step = ([phase, title]) => make(phase !== facts.phase ? "span.tag" : isFinished ? "span.tag.good" : "span.tag.plain", title);
+  const step = ([phase, title]) =>
+    phase === facts.phase
+      ? Object.assign(make(isFinished ? "span.tag.good" : "span.tag.plain", title), { ariaCurrent: "step" })
+      : make("span.tag", title);
   const steps = facts.precision && make("div.steps", Object.entries(facts.phase === "auditing" ? { auditing: "Auditing" } : PHASES).map(step));
   const download = Object.assign(make(isFinished ? "a.button" : "a", isFinished ? "Download the labels" : "Download today’s labels"), { href: "export.csv" });
   const lacking = facts.accepted > 0 && unlearnt.length > 0 && make("p", `The accepted tasks still lack: ${unlearnt.join(", ")}.`);
@@ -101,15 +105,17 @@ function finish([facts, total, unlearnt]) {
   const instead = forecast?.instead.map((one) => `${count(one.needed)} at ${percent(one.precision)}`).join(", or ");
   return [
     steps,
-    make("h2", forecast ? `About ${count(forecast.needed)} more labels to finish` : `${count(facts.open)} tasks are open`),
+    make("h2", forecast ? `About ${counted(forecast.needed, "more label")} to finish` : `${counted(facts.open, "task")} left`),
     meter(done, done + (forecast?.needed ?? facts.open)),
     make(
       "p.muted",
       forecast
         ? `Likely ${count(forecast.low)} to ${count(forecast.high)}, for ${finePercent(facts.precision)} precision. It would be ${instead}. `
-        : facts.precision
+        : facts.phase === "auditing"
+          ? "The forecast comes back when the audit’s sample is answered. "
+          : facts.precision
           ? "A forecast of the labels still needed comes after a few rounds. "
-          : "This project only trains a model: it has no precision to reach. ",
+          : `This project only trains a model. To finish early, it needs ${numeric ? "--tolerance" : "--precision"}. `,
       facts.accepted > 0 && `${count(facts.accepted)} labels are accepted so far. `,
       done > 0 && download,
     ),
@@ -122,9 +128,9 @@ const taskLinks = (tasks, total) => [
   total > 8 && make("span.muted", `and ${count(total - 8)} more`),
 ];
 
-function audit([report, waitsFor, isOffered]) {
+function audit([report, waitsFor, isPossible]) {
   if (!report) {
-    return make("p.muted", isOffered
+    return make("p.muted", isPossible
       ? "An audit has people label a random sample now, then accepts the model’s labels wherever they meet the precision."
       : "An audit needs a model, and many more open tasks than its sample takes.");
   }
@@ -233,7 +239,7 @@ function draw(status) {
   show("classes-title", project.numeric, (numeric) => (numeric ? "Labels by value" : "Labels per class"));
   show("figures", [tasks, status.round, status.trend.latest, project.numeric], figures);
   show("trend", [status.trend, project.numeric], trend);
-  show("finish", [status.finish, tasks.total, project.unlearnt], finish);
+  show("finish", [status.finish, tasks.total, project], finish);
   show("classes", status.classes, classes);
   show("next", status.next, next);
   show("suspects", [status.suspects, status.reviewed], suspects);
@@ -246,17 +252,25 @@ function draw(status) {
   drawAudit(status);
 }
 
-let shownAudit = null;
+let shown = null;
 function drawAudit(status) {
+  if (!shown) {
+    const { precision, tolerance } = byId("audit-form").elements;
+    precision.value = Number((100 * (status.finish.precision ?? 0.95)).toFixed(1));
+    tolerance.value = status.project.tolerance ?? 0;
+  }
   const auditing = Boolean(status.audit && !status.audit.finished);
-  const isOffered = status.tasks.trained_on > 0 && status.finish.open + status.finish.accepted > 2 * sampleSize();
-  if (auditing !== Boolean(shownAudit && !shownAudit.finished)) byId("audit-reply").textContent = "";
-  shownAudit = status.audit;
-  show("audit", [status.audit, status.audit_waits_for, isOffered], audit);
+  const unlabelled = status.finish.open + status.finish.accepted;
+  const isPossible = status.tasks.trained_on > 0 && unlabelled > 2 * SMALLEST_SAMPLE;
+  const isOffered = isPossible && unlabelled > 2 * sampleSize();
+  if (auditing !== (shown?.audit?.finished === false)) byId("audit-reply").textContent = "";
+  shown = status;
+  show("audit", [status.audit, status.audit_waits_for, isPossible], audit);
   byId("audit-card").hidden = status.finish.phase === "finished" && !status.audit;
   byId("tolerance").hidden = !status.project.numeric;
-  byId("audit-form").hidden = auditing || !status.tasks.trained_on || status.finish.open + status.finish.accepted <= 2 * SMALLEST_SAMPLE;
+  byId("audit-form").hidden = auditing || !isPossible;
   byId("audit-form").querySelector("button").disabled = !isOffered;
+  byId("audit-too-large").hidden = isOffered;
   byId("audit-cancel").hidden = !auditing;
 }
 
@@ -287,12 +301,13 @@ async function askForAudit(body, promise) {
 byId("audit-form").addEventListener("submit", (event) => {
   event.preventDefault();
   const { precision, tolerance } = event.target.elements;
-  const keeps = shownAudit ? " Today’s result stands until the new one does, and you can cancel." : "";
+  const keeps = shown.audit ? " Today’s result stands until the new one does, and you can cancel." : "";
   if (!confirm(`Start an audit? People will label at least ${count(Math.round(sampleSize()))} random tasks.${keeps}`)) return;
-  const terms = { precision: precision.value / 100, tolerance: Number(tolerance.value), again: Boolean(shownAudit) };
+  const terms = { precision: precision.value / 100, tolerance: Number(tolerance.value), again: Boolean(shown.audit) };
   askForAudit(terms, "The audit starts once all tasks are encoded.");
 });
 
+byId("audit-form").addEventListener("input", () => drawAudit(shown));
 byId("audit-cancel").addEventListener("click", () => askForAudit({ cancel: true }, "Cancelling. The answers so far are kept."));
 
 refresh();
