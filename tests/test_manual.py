@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/files.md", "docs/modal.md", "docs/simulate.md", "docs/subsampling.md"]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("files", "labeller", "modal", "models", "simulate", "subsampling")),
+]
 
 
 def python_in(page):

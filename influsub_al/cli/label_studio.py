@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from influsub_al.cli.options import Precision, Tolerance, log_to_terminal, read_precision
+from influsub_al.cli.shared import Precision, Tolerance, log_to_terminal, read_precision
 from influsub_al.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ ProjectId = Annotated[int, Option("--project", min=1, help="The number in the pr
 StateFolder = Annotated[
     Path | None, Option("--state", metavar="DIR", help="The cache's folder. Default: the one last used.")
 ]
-Control = Annotated[str | None, Option(metavar="NAME", help="The control to learn, if there are several.")]
+ControlOption = Annotated[
+    str | None, Option(metavar="NAME", help="The control to learn, if there are several.")
+]
 
 
 def _api(url: str, project: int, link_url: str | None = None) -> "Api":
@@ -44,7 +46,7 @@ def serve(
     batch_size: Annotated[int, Option(help="Labels between rounds.")] = 20,
     epsilon: Annotated[float, Option(help="The share of random picks, which check the model.")] = 0.1,
     prelabels: Annotated[bool, Option(help="Show the model's label on its picks.")] = True,
-    control: Control = None,
+    control: ControlOption = None,
     field: Annotated[
         list[str] | None, Option(metavar="NAME", help="Learn only from this field. Can be repeated.")
     ] = None,
@@ -126,7 +128,7 @@ def audit(
     again: Annotated[bool, Option("--again", help="Replace the last audit with a new one.")] = False,
     cancel: Annotated[bool, Option("--cancel", help="Drop the audit, and go on learning.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
-    control: Control = None,
+    control: ControlOption = None,
     state: StateFolder = None,
 ) -> None:
     """Check today's model now, without waiting for the loop to do so.
@@ -184,7 +186,7 @@ def export(
         str | None, Option(metavar="P", help="For a FILE: another precision than `next` last had.")
     ] = None,
     tolerance: Tolerance = None,
-    control: Control = None,
+    control: ControlOption = None,
     state: StateFolder = None,
 ) -> None:
     """Write every row with its human label, or else the model's."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from influsub_al.cli.options import Precision, Tolerance, log_to_terminal, read_precision
+from influsub_al.cli.shared import Precision, Tolerance, log_to_terminal, read_precision
 from influsub_al.cli.tables import TARGETS, Header, Ignore, TaskOption
 from influsub_al.errors import InputError, needs_extra
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from influsub_al.cli.options import Tolerance, read_precision
+from influsub_al.cli.shared import Tolerance, read_precision
 from influsub_al.cli.tables import (
     TARGETS,
     File,
@@ -17,7 +17,7 @@ from influsub_al.cli.tables import (
     Ignore,
     LabelsAre,
     TaskOption,
-    TextEncoder,
+    TextEncoderOption,
     progress_bars,
 )
 from influsub_al.errors import InputError
@@ -49,7 +49,7 @@ def next_batch(
     ] = None,
     tolerance: Tolerance = None,
     ignore: Ignore = None,
-    text_encoder: TextEncoder = None,
+    text_encoder: TextEncoderOption = None,
     encoding: Annotated[str | None, typer.Option(help="The file's text encoding. Default: utf-8.")] = None,
     header: Header = None,
     seed: Annotated[int | None, typer.Option(min=0, help="The same seed gives the same batches.")] = None,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from influsub_al.cli.options import Precision, Tolerance, read_precision
+from influsub_al.cli.shared import Precision, Tolerance, read_precision
 from influsub_al.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,20 +38,20 @@ TARGETS: dict[LabelsAre | None, "LabelTarget"] = {
 }
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV, TSV, JSON, Parquet or .xlsx file.")]
-Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the labels.")]
+LabelOption = Annotated[str, typer.Option(metavar="COLUMN", help="The column that holds the labels.")]
 Ignore = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="A column not to learn from. May be repeated.")
 ]
 TaskOption = Annotated[LabelsAre | None, typer.Option(help="What the labels are. Default: judged from them.")]
-Metric = Annotated[
+MetricOption = Annotated[
     str | None, typer.Option(help="accuracy, balanced-accuracy or r2. Default: judged from the labels.")
 ]
-Encoding = Annotated[str, typer.Option(help="The file's text encoding.")]
+EncodingOption = Annotated[str, typer.Option(help="The file's text encoding.")]
 Header = Annotated[
     bool | None,
     typer.Option("--header/--no-header", help="Whether the first row names the columns. Default: it must."),
 ]
-TextEncoder = Annotated[
+TextEncoderOption = Annotated[
     str | None,
     typer.Option(help="english (the default), multilingual, tfidf (no download) or a fastembed model."),
 ]
@@ -61,7 +61,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 @app.command()
 def simulate(
     file: File,
-    label: Label,
+    label: LabelOption,
     as_json: AsJson = False,
     plot: Annotated[
         Path | None, typer.Option(help="A .png, .svg or .pdf to write. Default: NAME-simulation.png here.")
@@ -80,10 +80,10 @@ def simulate(
         int, typer.Option(min=100, metavar="N", help="The most rows on which to count the labels to finish.")
     ] = 2000,
     task: TaskOption = None,
-    metric: Metric = None,
+    metric: MetricOption = None,
     ignore: Ignore = None,
-    text_encoder: TextEncoder = None,
-    encoding: Encoding = "utf-8",
+    text_encoder: TextEncoderOption = None,
+    encoding: EncodingOption = "utf-8",
     header: Header = None,
 ) -> None:
     """Replay labelling on a labelled file, and report the labels saved."""
@@ -132,16 +132,16 @@ def simulate(
 @app.command()
 def subsample(
     file: File,
-    label: Label,
+    label: LabelOption,
     size: Annotated[int, typer.Option(min=1, metavar="N", help="How many rows to choose.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write them, in the input's format.")],
     as_json: AsJson = False,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same rows.")] = 0,
     task: TaskOption = None,
-    metric: Metric = None,
+    metric: MetricOption = None,
     ignore: Ignore = None,
-    text_encoder: TextEncoder = None,
-    encoding: Encoding = "utf-8",
+    text_encoder: TextEncoderOption = None,
+    encoding: EncodingOption = "utf-8",
     header: Header = None,
 ) -> None:
     """Write the rows of a labelled file that teach a model the most."""

@@ -17,14 +17,14 @@ from influsub_al.features.fields import Row
 from influsub_al.features.pool import Pool
 from influsub_al.labelling import notebook, results, status
 from influsub_al.labelling.answers import Answer, Answers
-from influsub_al.labelling.finishing.checks import Checks
 from influsub_al.labelling.finishing.finisher import Finisher
+from influsub_al.labelling.finishing.ledger import Checks
 from influsub_al.labelling.finishing.standing import Standing
 from influsub_al.labelling.finishing.terms import Terms, goal_of
 from influsub_al.labelling.history import History
 from influsub_al.labelling.kinds import Kind
 from influsub_al.labelling.learner import Learner, Pick, check_estimator
-from influsub_al.labelling.review import Review, Suspect
+from influsub_al.labelling.review import Review
 from influsub_al.labelling.state import State
 from influsub_al.labelling.taught import Taught
 from influsub_al.rows.checks import Seed, check_count, check_epsilon, check_random_state
@@ -177,11 +177,15 @@ class Labeller:
             checks.drop(audits[-1])
         self._standing, self.picks = None, []
 
-    def review(self) -> list[Suspect]:
-        """The labels that the other labels speak against, each with what a model of those would say."""
+    def review(self) -> list[tuple[int, Any, Any]]:
+        """The labels that the others speak against: each row's position, its label, and the model's."""
         self._bring_up_to_date()
         self.reviewer.prepare(self.learner)()
-        return self.reviewer.open_suspects(self.answers)
+        plain = self.kind.plain
+        return [
+            (key, plain(label), plain(other))
+            for key, label, other in self.reviewer.open_suspects(self.answers)
+        ]
 
     @property
     def finished(self) -> bool:

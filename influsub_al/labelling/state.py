@@ -5,10 +5,10 @@ It holds labels only for a `Labeller` that is taught directly. Other sources own
 
 import json
 import sqlite3
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import Any, Literal
 
 from influsub_al.errors import InputError
@@ -39,7 +39,7 @@ class State:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.file = folder and folder.resolve() / "state.sqlite3"
-        self._guard = threading.Lock()
+        self._guard = Lock()
         try:
             self._db = self._connect()
         except (OSError, sqlite3.Error) as error:

@@ -16,7 +16,7 @@ from influsub_al.labelling.learner import Pick
 if TYPE_CHECKING:
     from influsub_al.labelling.labeller import Labeller
 
-Json = dict[str, Any]
+Facts = dict[str, Any]
 
 MIN_RANDOM_PICKS = 10
 TREND_WINDOW = 50
@@ -27,20 +27,20 @@ NEXT_SHOWN = 8
 ROWS_SHOWN = 50
 
 
-def snapshot(labeller: "Labeller", link: Callable[[int], str] | None) -> Json:
+def snapshot(labeller: "Labeller", link: Callable[[int], str] | None) -> Facts:
     pool, answers, kind, rounds = labeller.pool, labeller.answers, labeller.kind, labeller.history.rounds
     has_images = any(column.kind == "image" for column in pool.columns.values())
 
-    def name(key: int) -> Json:
+    def name(key: int) -> Facts:
         return {"task": key, "link": link and link(key)}
 
-    def preview(key: int) -> Json:
+    def preview(key: int) -> Facts:
         return name(key) | {"text": pool.preview(key), "image": has_images and key not in pool.problems}
 
     def still_open(keys: list[int]) -> list[int]:
         return list(compress(keys, np.isin(keys, labeller.standing.open)))
 
-    def explain(pick: Pick) -> Json:
+    def explain(pick: Pick) -> Facts:
         label, confidence = pick.suggestion or (None, None)  # an annotator may be looking at this page
         return preview(pick.key) | {
             "reason": pick.reason,
@@ -94,10 +94,10 @@ def snapshot(labeller: "Labeller", link: Callable[[int], str] | None) -> Json:
     }
 
 
-def describe_gaps(status: Json, noun: str) -> list[str]:
+def describe_gaps(status: Facts, noun: str) -> list[str]:
     """All that is left out, merged or not understood, in words. `noun` is what the source calls a row."""
 
-    def such_as(rows: list[Json]) -> str:
+    def such_as(rows: list[Facts]) -> str:
         return ", ".join(str(row["link"] or f"{noun} {row['task']}") for row in rows[:3])
 
     lines = [
@@ -115,7 +115,7 @@ def describe_gaps(status: Json, noun: str) -> list[str]:
     return lines
 
 
-def _trend(labeller: "Labeller") -> Json:
+def _trend(labeller: "Labeller") -> Facts:
     """Each random pick was guessed before its label came, and shown without the guess: a fair test."""
     is_number = isinstance(labeller.kind, Number)
     outcomes = labeller.history.outcomes(labeller.answers, labeller.kind)
@@ -138,7 +138,7 @@ def _trend(labeller: "Labeller") -> Json:
     }
 
 
-def _settling(rounds: list[Json]) -> Json:
+def _settling(rounds: list[Facts]) -> Facts:
     """A round with few new labels changes little even in an unsettled model, so it does not count."""
     recent = rounds[-60:]
     steps = [after["trained_on"] - before["trained_on"] for before, after in pairwise(recent)]

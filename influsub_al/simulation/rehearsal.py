@@ -50,7 +50,7 @@ class Rehearsal:
         labeller.record(dict.fromkeys(np.setdiff1d(self.pool.keys, askable).tolist(), Answer(None)))
         batch, X_test, scores = askable[:batch_size], self.pool.inputs(test), list[float]()
         while True:
-            self._answer(labeller, batch)
+            self.answer(labeller, batch)
             labeller.train()
             model = labeller.learner.model  # there is none while all labels are the same
             predicted = model.estimator.predict(X_test) if model else np.repeat(self.y[batch[:1]], len(test))
@@ -69,7 +69,7 @@ class Rehearsal:
     def finish(self, seed: int, batch_size: int, **terms: Any) -> Finish:
         labeller = self.labeller(seed, **terms)
         while not labeller.finished:
-            self._answer(
+            self.answer(
                 labeller, labeller.next(max(batch_size, int(BATCH_GROWTH * len(labeller.answers.all))))
             )
         accepted, goal = labeller.standing.accepted(), labeller.goal
@@ -81,5 +81,5 @@ class Rehearsal:
         model = None if self.model is None else seeded_copy(self.model, seed)
         return Labeller.over(self.pool, self.kind, model=model, random_state=seed, **terms)
 
-    def _answer(self, labeller: Labeller, keys: Sequence[int] | Positions) -> None:
+    def answer(self, labeller: Labeller, keys: Sequence[int] | Positions) -> None:
         labeller.record({int(key): Answer(self.kind.read(self.y[key])) for key in keys})

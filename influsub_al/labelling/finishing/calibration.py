@@ -15,6 +15,7 @@ from influsub_al.labelling.history import Outcome
 # because a margin comes to mean more as the model improves.
 PRIOR = np.array([5.0, 0.0, 0.7])
 PRIOR_PRECISION = np.diag([0.25, 2.0, 4.0])
+LATEST = 400
 
 
 def scaled(margins: Floats) -> Floats:
@@ -45,7 +46,10 @@ class Calibration:
             step = np.linalg.solve(hessian, gradient)
             fitted = fitted - step / max(1.0, float(np.abs(step).max()) / 2)  # Newton can overshoot
         hit_rate = (recency**2 @ wrong + 1) / (recency @ recency + 2)
-        return cls(max(float(fitted[0]), 0.1), float(fitted[1]), float(hit_rate), len(known))
+        # Where errors have run dry, the fit still remembers them. The latest picks correct that.
+        expected = expit(X[-LATEST:] @ fitted).sum()
+        shift = fitted[1] + np.log((wrong[-LATEST:].sum() + 3) / (expected + 3))
+        return cls(max(float(fitted[0]), 0.1), float(shift), float(hit_rate), len(known))
 
     def __call__(self, margins: Floats) -> Floats:
         return np.asarray(expit(self.shift - self.slope * margins))

@@ -8,8 +8,8 @@ import numpy as np
 
 from influsub_al.errors import InputError
 from influsub_al.labelling.finishing.calibration import Calibration
-from influsub_al.labelling.finishing.checks import Checks
 from influsub_al.labelling.finishing.forecast import forecast, pace_of_learning
+from influsub_al.labelling.finishing.ledger import Checks
 from influsub_al.labelling.finishing.outlook import Prospect, draw_sizes
 from influsub_al.labelling.finishing.survey import Survey
 from influsub_al.labelling.finishing.terms import Terms

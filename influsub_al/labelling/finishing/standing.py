@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from influsub_al.labelling.finishing.checks import Checks
+from influsub_al.labelling.finishing.ledger import Checks
 from influsub_al.labelling.finishing.report import report
 from influsub_al.labelling.finishing.terms import Terms
 from influsub_al.labelling.kinds import Guess, Kind

@@ -39,7 +39,8 @@ class Terms:
     def sample_size(self, rows: int, outside_largest: float) -> int:
         """By default, enough to expect 15 errors of a model just at the precision, and 8 at the cap."""
         usual = max(math.ceil(round(15 / (1 - self.precision), 6)), 50)
-        return self.size or min(max(usual, int(8 * rows / max(self.cap(outside_largest), 1))), MAX_SAMPLE)
+        size = min(max(usual, int(8 * rows / max(self.cap(outside_largest), 1))), MAX_SAMPLE)
+        return self.size or (size if size < rows else (rows + 1) // 2)  # a sample of all would accept none
 
     def is_wrong(self, error: float) -> bool:
         return error > self.tolerance + 1e-9
