@@ -40,8 +40,8 @@ def result(label):
     return [{"from_name": "label", "to_name": "text", "type": "choices", "value": {"choices": [label]}}]
 
 
-def create_project(studio, data, size, piled_up, rng):
-    """Returns its API and each task's true label. It holds the labels and queues of `piled_up` rounds."""
+def create_project(studio, data, size, piled_up, labelled, rng):
+    """Returns its API and each task's true label. It holds the queues of `piled_up` earlier rounds."""
     table = pd.read_csv(data / "banking77.csv.gz")
     rows = list(islice(cycle(zip(table.text, table.label, strict=True)), size or len(table)))
     options = "".join(f'<Choice value="{name}"/>' for name in sorted(set(table.label)))
@@ -51,7 +51,7 @@ def create_project(studio, data, size, piled_up, rng):
         studio.api().request("POST", "projects/", {"title": "banking77", "label_config": config})["id"]
     )
     tasks = [{"data": {"text": text}} for text, _ in rows]
-    for at in rng.choice(len(rows), piled_up * BATCH_SIZE, replace=False):
+    for at in rng.choice(len(rows), labelled, replace=False):
         tasks[at]["annotations"] = [{"result": result(rows[at][1]), "ground_truth": False}]
     ids = []
     for start in range(0, len(tasks), TASKS_PER_IMPORT):
@@ -169,9 +169,9 @@ def report(name, values, unit, scale=1):
 def measure_late_rounds(studio, api, known, folder, seed):
     with serve(studio, api, folder, seed) as (client, _):
         at_rest(client)
-        report("Last label to new queue", round_seconds(api, known, 200), "s")
+        report("Last label to new queue", round_seconds(api, known, 120), "s")
         status = at_rest(client)
-        report("Of that, the round itself", (one["seconds"] for one in status["rounds"][-10:]), "s")
+        report("Of that, the round itself", (one["seconds"] for one in status["rounds"][-6:]), "s")
         print(status["finish"]["text"])
 
 
@@ -202,13 +202,19 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tasks", type=int)
     parser.add_argument("--piled-up", type=int, default=0, metavar="ROUNDS")
+    parser.add_argument(
+        "--labelled", type=int, help="Labels at the start. Default: 20 for each piled-up round."
+    )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     TextEncoder.named(Options().text_encoder).load()  # the download is not timed
     with tempfile.TemporaryDirectory() as name, Studio((folder := Path(name)) / "studio") as studio:
         studio.wait()
         rng = np.random.default_rng(arguments.seed)
-        api, known = create_project(studio, arguments.data, arguments.tasks, arguments.piled_up, rng)
+        labelled = arguments.piled_up * BATCH_SIZE if arguments.labelled is None else arguments.labelled
+        api, known = create_project(
+            studio, arguments.data, arguments.tasks, arguments.piled_up, labelled, rng
+        )
         if arguments.piled_up:
             measure_late_rounds(studio, api, known, folder, arguments.seed)
         else:

@@ -77,8 +77,7 @@ class Control:
         ours = [
             one["value"].get(self.tag, one["value"]) for one in items if one.get("from_name") == self.name
         ]
-        blanks = (None, "", [], {}, 0 if self.tag == "rating" else None)
-        if given := [value for value in ours if value not in blanks]:
+        if given := [value for value in ours if value or (value == 0 and self.tag != "rating")]:
             # An import can spread one answer over several items.
             value = given[0] if len(given) == 1 else [one for part in given for one in _as_list(part)]
             return self._read_number(value) if isinstance(self.kind, Number) else self._read_names(value)

@@ -107,9 +107,8 @@ class Mirror:
         key, annotations = task["id"], task.get("annotations", [])
         row, old = self.config.row(task["data"]), self.tasks.get(key)
         answer = self.config.control.settle(annotations)
-        # An import counts a task's annotations before it stores them. The lower count has us look again.
-        stamp = min(_stamp(task), (task["updated_at"], sum(not one["was_cancelled"] for one in annotations)))
-        new = self.tasks[key] = Copy(digest(row), stamp, answer, task["data"] if self._keep_data else {})
+        data = task["data"] if self._keep_data else {}
+        new = self.tasks[key] = Copy(digest(row), _stamp(task), answer, data)
         if annotations and not (old and old.answer):
             self._recent.append(timestamp(max(one["updated_at"] for one in annotations)))
         if not old or old.digest != new.digest:

@@ -11,8 +11,7 @@ from influsub_al.label_studio import versions
 from influsub_al.label_studio.api import Api, Json
 from influsub_al.label_studio.versions import ACCEPTED, OURS, ROUND, list_versions, number_of
 
-LARGE_PROJECT = 30_000
-HEAD = 20
+HEAD = 10
 
 
 class Queue:
@@ -25,6 +24,7 @@ class Queue:
         self.number = max((number_of(name) for name in earlier if name.startswith(ROUND)), default=0)
         self.tasks: list[int] = []
         self._tail: list[Json] = []
+        self._import_cost = 0.0
         self._kept: set[str] = set()
 
     def is_whole(self, existing: Collection[int]) -> bool:
@@ -37,7 +37,7 @@ class Queue:
         reached = max((rank for rank, task in enumerate(self.tasks) if task in answered), default=0)
         return sum(task not in answered for task in self.tasks[:reached])
 
-    def publish(self, results: Mapping[int, list[Json]], project_size: int) -> None:
+    def publish(self, results: Mapping[int, list[Json]]) -> None:
         """Writes the new queue beside the old one, then switches. `complete` must follow."""
         # The ending tells it from a half-written earlier try.
         version = f"{ROUND}{self.number + 1}-{secrets.token_hex(3)}"
@@ -46,16 +46,17 @@ class Queue:
             for rank, (task, result) in enumerate(results.items(), start=1)
         ]
         # A large project is written task by task, so its queue goes live as soon as its head is there.
-        head = rows[:HEAD] if project_size > LARGE_PROJECT else rows
-        versions.write(self.api, head, project_size)
+        self._import_cost = versions.import_cost(self.api)
+        head = rows[:HEAD] if self._import_cost > 2 * HEAD else rows
+        versions.write(self.api, head, self._import_cost)
         self.api.change_settings(model_version=version)
         self.version, self.number = version, self.number + 1
         self.tasks, self._tail = list(results), rows[len(head) :]
 
-    def complete(self, project_size: int) -> None:
+    def complete(self) -> None:
         """Writes the rest. If that fails, `is_whole` notices, and a new round follows."""
         tail, self._tail = self._tail, []
-        versions.write(self.api, tail, project_size)
+        versions.write(self.api, tail, self._import_cost)
 
     def tidy(self) -> bool:
         """Deletes one version that has expired, and says whether there was any."""
@@ -81,7 +82,7 @@ def own_predictions(api: Api, tasks: Sequence[int], shown_before: str | None) ->
     return results
 
 
-def write_accepted(api: Api, labels: Mapping[int, tuple[list[Json], float | None]], project_size: int) -> str:
+def write_accepted(api: Api, labels: Mapping[int, tuple[list[Json], float | None]]) -> str:
     """As predictions of a new version, unless the last one says the same. Returns the version's name."""
     number = max(
         (number_of(one.name) for one in list_versions(api) if one.name.startswith(ACCEPTED)), default=0
@@ -95,5 +96,5 @@ def write_accepted(api: Api, labels: Mapping[int, tuple[list[Json], float | None
             {"task": task, "result": result, "score": score, "model_version": f"{ACCEPTED}{number}"}
             for task, (result, score) in labels.items()
         ]
-        versions.write(api, rows, project_size)
+        versions.write(api, rows, versions.import_cost(api))
     return f"{ACCEPTED}{number}"

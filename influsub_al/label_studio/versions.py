@@ -19,8 +19,9 @@ STILL_OPEN = f"{OURS}still-open"  # what release 0.2.0 kept of its earlier round
 LAST = "-end"  # ends the name of a one-prediction round that marks the time of `detach`
 KEEP_SECONDS = 25 * 3600  # Label Studio keeps a task for the person who opened it for 24 hours
 ROWS_PER_IMPORT = 5_000
-# A bulk import recounts the whole project. One single write costs about as much as this many tasks.
-TASKS_PER_SINGLE_WRITE = 700
+# A bulk import recounts the whole project. One single write costs about as much as recounting this many
+# tasks: bare ones, and those that have an annotation or a prediction.
+BARE_PER_WRITE, FILLED_PER_WRITE = 700, 70
 
 
 class Version(NamedTuple):
@@ -61,10 +62,17 @@ def tasks_of(api: Api, version: str, include: str = "") -> Iterator[tuple[Json, 
             yield task, predictions
 
 
-def write(api: Api, rows: Sequence[Json], project_size: int) -> None:
+def import_cost(api: Api) -> float:
+    """What a bulk import takes in this project now, in single writes."""
+    totals = api.page("id", [], 1)
+    filled = min(totals["total_annotations"] + totals["total_predictions"], totals["total"])
+    return float(totals["total"] / BARE_PER_WRITE + filled / FILLED_PER_WRITE)
+
+
+def write(api: Api, rows: Sequence[Json], import_cost: float) -> None:
     """A bulk import drops the rows that its validation dislikes without a word. Single writes take any."""
     missing = rows
-    if len(rows) * TASKS_PER_SINGLE_WRITE > project_size:
+    if len(rows) > import_cost:
         created = 0
         try:
             for start in range(0, len(rows), ROWS_PER_IMPORT):

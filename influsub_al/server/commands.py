@@ -102,7 +102,7 @@ def write_back(project: Project) -> str:
     if not accepted:
         raise InputError("No label is accepted yet, so there is nothing to write back.")
     labels = {key: (control.write(label), confidence) for key, (label, confidence) in accepted.items()}
-    version = write_accepted(project.api, labels, len(project.mirror.tasks))
+    version = write_accepted(project.api, labels)
     return f"The {len(labels):,} accepted labels are in Label Studio as predictions of the version {version}."
 
 

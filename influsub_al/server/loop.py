@@ -12,6 +12,7 @@ from influsub_al.errors import InputError
 from influsub_al.label_studio import attachment
 from influsub_al.label_studio.api import Json
 from influsub_al.label_studio.queue import Queue
+from influsub_al.labelling.finishing.progress import VOIDED
 from influsub_al.labelling.status import describe_gaps
 from influsub_al.server.background import EncodingThread, ReviewThread
 from influsub_al.server.project import Project
@@ -120,6 +121,8 @@ class Loop:
         if not self._attached:
             self._attach(self.project.api.settings(attachment.SETTINGS))
         self.project.state.put("control", self.project.config.control.name)  # in case the config gains others
+        if self.project.labeller.standing.was_voided:
+            self.reporter.notice("voided", VOIDED)
         self.rounds.run(reason)
         self._has_run, self._shown = True, None
 
@@ -244,7 +247,8 @@ class Loop:
             self._shown, self.status = showing, labeller.status(project.api.link) | {"project": about}
             audit = labeller.standing.audit
             self.audit_under_way = audit.check.number if audit and labeller.standing.sample else None
-            self.reporter.notice("voided", self.status["finish"]["voided"])
+            if self.status["finish"]["voided"] or labeller.standing.accepting:  # a new check leaves it up
+                self.reporter.notice("voided", self.status["finish"]["voided"])
             self.reporter.notice("unlearnt", project.unlearnt_questions())
         if time.monotonic() > self._gaps_at:
             gaps = [line for line in describe_gaps(self.status, "task") if line not in self._logged_gaps]

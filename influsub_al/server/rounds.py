@@ -90,9 +90,9 @@ class Rounds:
         self._more_to_pick = len(picks) < len(labeller.standing.open)
         if picks:
             self.reporter.progress("Publishing the queue")
-            self.queue.publish(self._results(picks), len(labeller.pool.keys))
+            self.queue.publish(self._results(picks))
         self._seconds = time.monotonic() - started
-        self.queue.complete(len(labeller.pool.keys))
+        self.queue.complete()
         self.requested = None
         self._catch_up()
         if picks:

@@ -5,8 +5,6 @@ import pytest
 
 from influsub_al.errors import InputError
 from influsub_al.label_studio import controls, versions
-from influsub_al.label_studio.mirror import Mirror
-from influsub_al.label_studio.questions import read_config
 from tests.label_studio.harness import gaps, serving
 from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, TOPICS, choices, labelled, result, texts, topic
 
@@ -136,19 +134,6 @@ def test_an_answer_is_found_where_label_studio_has_miscounted_it(project, tmp_pa
     owner.api.request("PATCH", f"tasks/{owner.tasks[0]}/", {"total_annotations": 0})
     assert [task["total_annotations"] for task in owner.api.tasks("id,total_annotations")] == [0, 1, 1]
     assert "3 labelled by people" in owner.export(tmp_path)[1]
-
-
-def test_answers_that_an_import_has_counted_but_not_yet_stored_are_read_later(project, monkeypatch):
-    owner = project(TEXT_CONFIG, labelled(texts(3)))
-    mirror, read = Mirror(owner.api, read_config(TEXT_CONFIG)), owner.api.tasks_by_id
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            owner.api, "tasks_by_id", lambda *ask: (one | {"annotations": []} for one in read(*ask))
-        )
-        mirror.load(lambda *_: None)
-    assert not mirror.changes.answers
-    mirror.reconcile()
-    assert sorted(mirror.changes.answers) == owner.tasks
 
 
 def test_options_that_differ_from_task_to_task_are_refused_before_anything_is_changed(project):

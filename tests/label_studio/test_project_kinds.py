@@ -105,7 +105,8 @@ def test_prelabels_are_accepted_and_right(kind, project, own_models):
     owner = project(f"<View>{tags}</View>", labelled(tasks[:50], answer) + tasks[50:])
     with serving(owner, import_from=own_models, **options) as served:
         status = served.trained_on(50)
-    assert status["last_error"] is None and not status["notices"] and not status["problems"]
+    assert status["last_error"] is None and not status["problems"]
+    assert len(status["notices"]) == ("control" in options)  # which names the other control
     right = [prelabel == answer(data) for prelabel, data in prelabels(owner, tasks)]
     assert len(right) > 30 and np.mean(right) > 0.9
 

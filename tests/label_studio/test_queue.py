@@ -115,8 +115,7 @@ def test_postponed_tasks_do_not_use_up_the_reserve(project):
 
 @on_both_databases
 def test_a_large_projects_queue_is_written_task_by_task_in_the_same_order(project, monkeypatch):
-    monkeypatch.setattr(queue_module, "LARGE_PROJECT", 0)
-    monkeypatch.setattr(versions, "TASKS_PER_SINGLE_WRITE", 1)
+    monkeypatch.setattr(versions, "BARE_PER_WRITE", 1)
     owner = project(TEXT_CONFIG, labelled(texts(9)) + texts(80, seed=1))
     with serving(owner) as served:
         served.trained_on(9)
