@@ -49,18 +49,18 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_outside_the_checkout(source, tmp_path):
-    uv, python = (sys.executable, "-m", "uv", "-q"), tmp_path / "venv" / "bin" / "python"
-    if source == "wheel":
-        run(*uv, "build", "--wheel", "--out-dir", tmp_path, ROOT, cwd=tmp_path)
-        [requirement] = tmp_path.glob("*.whl")
-    elif (ROOT / ".git").exists():
-        requirement = f"git+{ROOT.as_uri()}"
-    else:
+def test_the_base_install_from_git_runs_the_readme(tmp_path):
+    if not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
+    uv, python = (sys.executable, "-m", "uv", "-q"), tmp_path / "venv" / "bin" / "python"
     run(*uv, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    run(*uv, "pip", "install", "--python", python, requirement, cwd=tmp_path)
+    run(*uv, "pip", "install", "--python", python, f"git+{ROOT.as_uri()}", cwd=tmp_path)
     assert last_score(run(python, "-c", python_in("README.md"), cwd=tmp_path)) > 0.85
     assert run(python.with_name("influsub"), "--version", cwd=tmp_path).startswith("influsub ")
-    assert list(tmp_path.glob("venv/lib/*/site-packages/influsub_al/py.typed"))
+
+
+def test_a_labeller_finishes_from_the_wheel(wheel_bin, tmp_path):
+    script = python_in("docs/labeller.md") + "print((results.label == truth).mean())"
+    output = run(wheel_bin / "python", "-c", script, cwd=tmp_path)
+    assert output.startswith("Finished: ") and last_score(output) > 0.93
+    assert list(wheel_bin.parent.glob("lib/*/site-packages/influsub_al/py.typed"))

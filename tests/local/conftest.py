@@ -18,11 +18,11 @@ ROOT = Path(__file__).parents[2]
 class Run(subprocess.Popen):
     """A command in a process group of its own."""
 
-    def __init__(self, command, folder, log, environment):
+    def __init__(self, command, folder, log, environment, cwd):
         self.folder, self.output = folder, log.read_text
         with log.open("w") as file:
             options = {"stdout": file, "stderr": file, "start_new_session": True}
-            super().__init__(list(map(str, command)), cwd=ROOT, env=environment, **options)
+            super().__init__(list(map(str, command)), cwd=cwd, env=environment, **options)
 
     def invitation(self):
         until(lambda: "Ctrl-C" in self.output() or self.poll() is not None, 300)
@@ -47,12 +47,14 @@ def start(installed, tmp_path):  # noqa: F811
     """Starts `influsub label`, or the demo, in one work folder. No process may outlive the test."""
     folder, started = with_empty_database(tmp_path / "work"), []
 
-    def start(*arguments, demo=False, **variables):
-        command = [sys.executable, "-m", "demo"] if demo else [*INFLUSUB, "label"]
+    def start(*arguments, demo=False, influsub=INFLUSUB, **variables):
+        command = [sys.executable, "-m", "demo"] if demo else [*influsub, "label"]
         command += ["--dir", folder, "--port", 0, "--status-port", 0, "--text-encoder", "tfidf", *arguments]
         path = f"{Path(installed).parent}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | {"PATH": path, "XDG_STATE_HOME": str(tmp_path / "state")} | variables
-        started.append(Run(command, folder, tmp_path / f"output-{len(started)}", environment))
+        started.append(
+            Run(command, folder, tmp_path / f"output-{len(started)}", environment, ROOT if demo else tmp_path)
+        )
         return started[-1]
 
     start.folder = folder

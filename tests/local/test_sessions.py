@@ -194,3 +194,16 @@ def test_what_cannot_work_is_refused_before_label_studio_starts(start, tmp_path)
     ]:
         output = start(file, *arguments).ended(1)
         assert message in output and "Starting" not in output
+
+
+def test_a_wheel_labels_and_exports_outside_the_checkout(start, wheel_bin, tmp_path):
+    table, influsub = pd.DataFrame(texts(90)), [wheel_bin / "influsub"]
+    table[["text"]].to_csv(tmp_path / "notes.csv", index=False)
+    run = start("notes.csv", "--classes", "food,sport,money", influsub=influsub)
+    run.invitation()
+    truth = dict(zip(table.text, table.truth, strict=True))
+    run.owner().label(25, lambda data: result("choices", [truth[data["text"]]], "label"))
+    start("notes.csv", "--export", "out.csv", influsub=influsub).ended()
+    run.stop()
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert (written.source == "human").sum() == 25 and (written.label == table.truth).mean() > 0.9

@@ -1,21 +1,16 @@
-"""The whole loop through a real command. Set INFLUSUB to try another, such as a wheel's."""
+"""The whole loop through the command of an installed wheel."""
 
-import os
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.sheets.annotator import WORDS, fill, load, save, tickets
 
-INFLUSUB = os.environ.get("INFLUSUB", Path(sys.executable).with_name("influsub"))
-
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
-def test_an_annotator_labels_a_file_through_batches(suffix, tmp_path):
+def test_an_annotator_labels_a_file_through_batches(suffix, tmp_path, wheel_bin):
     def run(*words):
-        done = subprocess.run([INFLUSUB, *words], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run([wheel_bin / "influsub", *words], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.splitlines()[-1]
 

@@ -10,7 +10,7 @@ from influsub_al.errors import InputError
 from influsub_al.labelling.finishing.calibration import Calibration
 from influsub_al.labelling.finishing.forecast import forecast, pace_of_learning
 from influsub_al.labelling.finishing.ledger import Checks
-from influsub_al.labelling.finishing.outlook import Prospect, draw_sizes
+from influsub_al.labelling.finishing.outlook import Prospect
 from influsub_al.labelling.finishing.survey import Survey
 from influsub_al.labelling.finishing.terms import Terms
 from influsub_al.labelling.finishing.verdict import Verdict, outside_largest
@@ -106,7 +106,7 @@ class Finisher:
         share = 0.5 if endangered else max(route.draws / max(route.labels, 1), FEWEST_DRAWN)
         ahead = sum(check.left[at] > verdict.reached for at in verdict.waiting)
         sizes, drawn_before = np.zeros(len(check.keys)), len(check.drawn)
-        sizes[np.searchsorted(check.keys, frozen.keys)] = draw_sizes(frozen.chances, frozen.chances.mean())
+        sizes[np.searchsorted(check.keys, frozen.keys)] = onward.sizes(frozen.chances, verdict.terms)
         check.draw(max(int(np.ceil(share * size)) - ahead, 0), sizes, rng)
         check.save_draws(self.checks.state)
 

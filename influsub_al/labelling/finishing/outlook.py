@@ -8,14 +8,9 @@ from influsub_al.influence.losses import Floats
 from influsub_al.labelling.finishing.evidence import STAKES
 from influsub_al.labelling.finishing.terms import Terms
 
-EVENNESS = 2.5  # the larger, the closer the draws are to uniform
+EVENNESS = 1.4  # the larger, the closer the draws are to uniform
 MIXTURE_COST = 0.4  # in log evidence, of not knowing the best stake
 GROUPS = 400
-
-
-def draw_sizes(chances: Floats, typical: float) -> Floats:
-    """Doubtful rows are drawn more often, which finds errors and steadies the test. No row is neglected."""
-    return chances + EVENNESS * typical + 1e-9
 
 
 @dataclass(frozen=True)
@@ -42,13 +37,18 @@ class Prospect:
     winnings: Floats | float = 0.0  # while a check runs: its evidence, and the sum of its draws' floors
     floors: float = 0.0
 
+    def sizes(self, chances: Floats, terms: Terms) -> Floats:
+        """Doubtful rows are drawn more often, which finds errors and steadies the test. None is neglected."""
+        allowed = min(1 - terms.precision, (terms.cap(self.outside_largest) + 1) / len(self.chances))
+        return chances + EVENNESS * allowed
+
     def route(self, terms: Terms) -> Route:
         """The number of corrections that makes the total least. Each one widens the margin that is tested."""
         rows, ranked = len(self.chances), np.sort(self.chances)[::-1]
         starts = np.unique(np.r_[0, np.geomspace(1, rows, GROUPS).astype(int)])[:-1]
         counts = np.diff(starts, append=rows)
         chances = np.add.reduceat(ranked, starts) / counts
-        sizes = draw_sizes(chances, float(ranked.mean()))
+        sizes = self.sizes(chances, terms)
 
         def beyond(values: Floats) -> Floats:
             return np.cumsum((values.T * counts).T[::-1], axis=0)[::-1]
