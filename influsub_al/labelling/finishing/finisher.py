@@ -1,7 +1,9 @@
 """Steers the picks from learning, to correcting likely errors, to checking, until the rest is accepted."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from influsub_al.errors import InputError
 from influsub_al.labelling.finishing.calibration import Calibration
 from influsub_al.labelling.finishing.forecast import forecast, pace_of_learning
 from influsub_al.labelling.finishing.ledger import Checks
-from influsub_al.labelling.finishing.outlook import Prospect
+from influsub_al.labelling.finishing.outlook import Prospect, Route
 from influsub_al.labelling.finishing.survey import Survey
 from influsub_al.labelling.finishing.terms import Terms
 from influsub_al.labelling.finishing.verdict import Verdict, outside_largest
@@ -24,7 +26,7 @@ FREEZE_AHEAD = 0.6  # freeze once the corrections still to make are this share o
 # A young model is overrated and learns fast. So it first gets this many labels for each draw, up to a limit.
 PATIENCE, PATIENT_LABELS = 1.3, 300
 FEWEST_DRAWN = 0.2  # of a batch, while checking: the draws also show how many errors are left
-REFREEZE_SAVING = 0.6
+DISPUTED_SHARE, REFREEZE_SAVING = 0.05, 0.6  # of the labels that a running check still needs
 
 
 class Finisher:
@@ -47,33 +49,26 @@ class Finisher:
             return learner.choose(kind, keys, size, rng)
         labels = len(learner.trained_on)
         calibration = Calibration.fit(self.history.outcomes(learner.answers, kind), labels, goal)
-        live = Survey(learner, learner.model, calibration, goal, keys)
+        survey = partial(Survey, learner, learner.model, calibration, goal)
+        for running in verdicts:
+            if running.is_running and (review := _review(running, keys, survey)):
+                if not self._is_outdated(kind, keys, *review):
+                    return self._check(running, *review, size, rng)
+                self.checks.drop(running.check)
+
+        live = survey(keys)
         if calibration.outcomes < FEWEST_OUTCOMES and not verdicts:
             return live.noted(learner.choose(kind, keys, size, rng))
-        counts = Counter([*learner.answers.labels.values(), *live.doubts.labels])
-        pace = pace_of_learning(float(live.chances.sum()), labels, calibration.hit_rate)
-        fresh = Prospect(live.chances, outside_largest(kind, counts), self.checks.next_risk, labels, pace)
-        route = fresh.route(goal)
-
-        for running in (one for one in verdicts if one.is_running):
-            if review := self._review(live, running):
-                frozen, onward = review
-                covers_most = 2 * len(frozen.keys) > len(keys)
-                if not covers_most or route.labels > REFREEZE_SAVING * onward.route(goal).labels:
-                    return self._check(running, frozen, onward, size, rng)
-                self.checks.drop(running.check)  # today's model is so much better that a new check costs less
-        endangered = []
-        is_mature = labels >= min(PATIENCE * route.draws, PATIENT_LABELS)
-        if is_mature and route.draws and route.corrections <= FREEZE_AHEAD * route.draws:
-            endangered = live.endangered(counts)
-            if not endangered:
-                self.checks.add(self.checks.freeze("loop", goal, kind, labels, learner.guess(keys)))
-                started = self.checks.judge(kind, goal)[0]
-                if review := self._review(live, started):
-                    return self._check(started, *review, size, rng)
+        fresh, endangered = self._prospect(kind, live), []
+        if _is_time_to_freeze(fresh.route(goal), labels) and not (endangered := live.endangered()):
+            self.checks.add(self.checks.freeze("loop", goal, kind, labels, learner.guess(keys)))
+            started = self.checks.judge(kind, goal)[0]
+            return self._check(started, live, _onward(started, live), size, rng)
 
         self.facts["forecast"] = forecast(fresh, goal, len(learner.answers.all))
-        is_slow = pace < CORRECTING_PACE and labels >= CORRECTING_LABELS and not isinstance(kind, Number)
+        is_slow = (
+            fresh.pace < CORRECTING_PACE and labels >= CORRECTING_LABELS and not isinstance(kind, Number)
+        )
         if not (endangered or is_slow):
             return live.noted(learner.choose(kind, keys, size, rng))
         self.facts["phase"] = "correcting"
@@ -83,19 +78,21 @@ class Finisher:
         likeliest = iter(live.corrections(size, endangered, set(drawn)))
         return live.noted([next(random if turn else likeliest) for turn in is_random])
 
-    def _review(self, live: Survey, verdict: Verdict) -> tuple[Survey, Prospect] | None:
-        """The live model's view of a check's frozen labels, if it can read any of the rows."""
-        check = verdict.check
-        if not len(rows := np.flatnonzero(verdict.open & np.isin(check.keys, live.keys))):
-            return None
-        frozen = live.of(check.keys[rows].tolist(), [check.guesses[at][0] for at in rows])
-        return frozen, Prospect(
-            frozen.chances,
-            outside_largest(verdict.kind, verdict.labels_if_accepted(verdict.whole)),
-            verdict.risk,
-            winnings=verdict.winnings(verdict.whole)[verdict.reached],
-            floors=sum(check.floors[: verdict.reached]),
+    def _prospect(self, kind: Kind, live: Survey) -> Prospect:
+        """Of a check that has yet to start."""
+        labels = len(self.learner.trained_on)
+        pace = pace_of_learning(float(live.chances.sum()), labels, live.calibration.hit_rate)
+        return Prospect(
+            live.chances, outside_largest(kind, live.all_labels), self.checks.next_risk, labels, pace
         )
+
+    def _is_outdated(self, kind: Kind, keys: list[int], frozen: Survey, onward: Prospect) -> bool:
+        """Whether today's model is so much better than the frozen one that a new check would cost less."""
+        cost, disputed = onward.route(frozen.terms).labels, int((frozen.margins < 0).sum())
+        if disputed < DISPUTED_SHARE * cost or 2 * len(frozen.keys) < len(keys):
+            return False
+        fresh = self._prospect(kind, replace(frozen, keys=keys, frozen=None))
+        return fresh.route(frozen.terms).labels < REFREEZE_SAVING * cost
 
     def _check(
         self, verdict: Verdict, frozen: Survey, onward: Prospect, size: int, rng: np.random.Generator
@@ -132,3 +129,29 @@ class Finisher:
         check = self.checks.freeze("audit", terms, kind, len(self.learner.trained_on), guesses)
         check.draw(terms.sample_size(len(keys), outside_largest(kind, counts)), np.ones(len(keys)), rng)
         self.checks.add(check)
+
+
+def _is_time_to_freeze(route: Route, labels: int) -> bool:
+    is_mature = labels >= min(PATIENCE * route.draws, PATIENT_LABELS)
+    return is_mature and route.draws > 0 and route.corrections <= FREEZE_AHEAD * route.draws
+
+
+def _review(
+    verdict: Verdict, keys: list[int], survey: Callable[..., Survey]
+) -> tuple[Survey, Prospect] | None:
+    """The live model's view of a check's frozen labels, if any of its rows are among `keys`."""
+    check = verdict.check
+    if not len(rows := np.flatnonzero(verdict.open & np.isin(check.keys, keys))):
+        return None
+    frozen = survey(check.keys[rows].tolist(), [check.guesses[at][0] for at in rows])
+    return frozen, _onward(verdict, frozen)
+
+
+def _onward(verdict: Verdict, frozen: Survey) -> Prospect:
+    return Prospect(
+        frozen.chances,
+        outside_largest(verdict.kind, verdict.labels_if_accepted(verdict.whole)),
+        verdict.risk,
+        winnings=verdict.winnings(verdict.whole)[verdict.reached],
+        floors=sum(verdict.check.floors[: verdict.reached]),
+    )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +31,15 @@ class Survey:
         self.margins = scaled(self.doubts.margins)
         self.chances = self.calibration(self.margins)  # that each label is wrong
 
-    def of(self, keys: list[int], frozen: Sequence[Label]) -> Self:
-        return replace(self, keys=keys, frozen=frozen)
+    @property
+    def all_labels(self) -> Counter[Label]:
+        """People's and these."""
+        return Counter([*self.learner.answers.labels.values(), *self.doubts.labels])
 
-    def endangered(self, labels: Counter[Label]) -> list[Any]:
-        """The classes of which the model itself expects to miss a large part, given all rows' labels."""
+    def endangered(self) -> list[Any]:
+        """The classes of which the model itself expects to miss a large part."""
         missed = self.doubts.missed * self.chances.sum() / max(self.doubts.missed.sum(), 1e-9)
+        labels = self.all_labels
         kept, fewest = count_classes(self.model.kind, labels), FEWEST_MISSED * labels.total()
         return [
             name
