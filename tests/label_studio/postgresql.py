@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from tests.label_studio.harness import until
 def find_programs():
     """Their folder. Debian keeps them off the PATH."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    return found and Path(found).parent
+    return found and Path(found).resolve().parent
 
 
 @contextmanager
@@ -46,4 +45,4 @@ def running(programs):
                 until(lambda: subprocess.run([programs / "pg_isready", "-q", *address]).returncode == 0)
                 yield port
             finally:
-                server.send_signal(signal.SIGQUIT)
+                server.terminate()

@@ -40,16 +40,18 @@ function alerts([error, notices]) {
   ];
 }
 
-function figures([tasks, round, latest, numeric]) {
+function figures([tasks, round, latest, numeric, accepted]) {
   const figure = (title, value, note) => make("div.figure", make("span.muted", title), make("b", value), make("span.muted", note));
   const format = numeric ? amount : percent;
   return [
     figure("Labelled", count(tasks.labelled), `of ${count(tasks.total)} tasks`),
-    figure(
-      numeric ? "Mean error" : "Accuracy",
-      latest ? format(latest.value) : "–",
-      latest ? `likely ${format(latest.low)} to ${format(latest.high)}` : "too few random picks",
-    ),
+    accepted
+      ? figure("Accepted", count(accepted), `${percent(accepted / tasks.total)} of all tasks`)
+      : figure(
+          numeric ? "Mean error" : "Accuracy",
+          latest ? format(latest.value) : "–",
+          latest ? `likely ${format(latest.low)} to ${format(latest.high)}` : "too few random picks",
+        ),
     figure("Round", count(round), tasks.trained_on ? `trained on ${count(tasks.trained_on)} labels` : "no model yet"),
     figure("In the queue", count(tasks.queued), "batch and reserve"),
   ];
@@ -96,29 +98,26 @@ function finish([facts, total, { unlearnt, numeric }]) {
       steps,
       make("h2", facts.text),
       lacking,
-      make("p", download, facts.accepted > 0 && make("span.muted", "Annotators can stop. Label Studio would go on serving accepted tasks.")),
+      make("p.download", download, facts.accepted > 0 && make("span.muted", "Annotators can stop. Label Studio would go on serving accepted tasks.")),
       tables.length > 0 && make("details", make("summary", "Each class, as the random draws found it"), tables),
     ];
   }
   const { forecast } = facts;
   const done = facts.by_people + facts.passed_over;
-  const instead = forecast?.instead.map((one) => `${count(one.needed)} at ${percent(one.precision)}`).join(", or ");
+  let outlook = "A forecast of the labels still needed comes after a few rounds.";
+  if (forecast) {
+    const instead = forecast.instead.map((one) => `${count(one.needed)} at ${percent(one.precision)}`).join(", or ");
+    outlook = `Likely ${count(forecast.low)} to ${count(forecast.high)}, for ${finePercent(facts.precision)} precision. It would be ${instead}.`;
+  } else if (!facts.precision) {
+    outlook = `This project only trains a model. To finish early, it needs ${numeric ? "--tolerance" : "--precision"}.`;
+  } else if (facts.phase === "auditing") {
+    outlook = "The forecast comes back when the audit’s sample is answered.";
+  }
   return [
     steps,
     make("h2", forecast ? `About ${counted(forecast.needed, "more label")} to finish` : `${counted(facts.open, "task")} left`),
     meter(done, done + (forecast?.needed ?? facts.open)),
-    make(
-      "p.muted",
-      forecast
-        ? `Likely ${count(forecast.low)} to ${count(forecast.high)}, for ${finePercent(facts.precision)} precision. It would be ${instead}. `
-        : facts.phase === "auditing"
-          ? "The forecast comes back when the audit’s sample is answered. "
-          : facts.precision
-          ? "A forecast of the labels still needed comes after a few rounds. "
-          : `This project only trains a model. To finish early, it needs ${numeric ? "--tolerance" : "--precision"}. `,
-      facts.accepted > 0 && `${count(facts.accepted)} labels are accepted so far. `,
-      done > 0 && download,
-    ),
+    make("p.muted", `${outlook} `, facts.accepted > 0 && `${count(facts.accepted)} labels are accepted so far. `, done > 0 && download),
     lacking,
   ];
 }
@@ -162,7 +161,7 @@ function leftOut([groups, columns]) {
   return make(
     "ul.scroll",
     columns.map((one) => make("li", "Column ", make("b", one.name), one.kind ? ": " : " is left out: ", `${one.note}.`)),
-    groups.map((one) => make("li", make("b", count(one.count)), ` task(s) ${one.cause}.`, make("br"), taskLinks(one.tasks, one.count))),
+    groups.map((one) => make("li", make("b.tag.warn", count(one.count)), `Tasks that ${one.cause}.`, make("br"), taskLinks(one.tasks, one.count))),
   );
 }
 
@@ -179,7 +178,7 @@ function classes(counts) {
 
 const REASONS = {
   random: ["Random", "tests the model, with no pre-label"],
-  check: ["Check", "a random draw that tests the frozen labels, with no pre-label"],
+  check: ["Check", "a random draw that tests the model’s labels, with no pre-label"],
   audit: ["Audit", "part of the sample, with no pre-label"],
   leftover: ["Leftover", "we could not read it"],
 };
@@ -234,10 +233,11 @@ function draw(status) {
   if (!project) return;
   document.title = `${project.title} · influsub-al`;
   show("title", project.title, (title) => title);
+  document.body.classList.toggle("finished", status.finish.phase === "finished");
   Object.assign(byId("open"), { href: project.link, hidden: false });
   show("trend-title", project.numeric, (numeric) => `${numeric ? "Mean error" : "Accuracy"} on unlabelled tasks`);
   show("classes-title", project.numeric, (numeric) => (numeric ? "Labels by value" : "Labels per class"));
-  show("figures", [tasks, status.round, status.trend.latest, project.numeric], figures);
+  show("figures", [tasks, status.round, status.trend.latest, project.numeric, status.finish.accepted], figures);
   show("trend", [status.trend, project.numeric], trend);
   show("finish", [status.finish, tasks.total, project], finish);
   show("classes", status.classes, classes);
@@ -302,7 +302,7 @@ byId("audit-form").addEventListener("submit", (event) => {
   event.preventDefault();
   const { precision, tolerance } = event.target.elements;
   const keeps = shown.audit ? " Today’s result stands until the new one does, and you can cancel." : "";
-  if (!confirm(`Start an audit? People will label at least ${count(Math.round(sampleSize()))} random tasks.${keeps}`)) return;
+  if (!confirm(`Start an audit? People will label at least ${count(Math.round(sampleSize()))} random tasks, and later checks will need more draws.${keeps}`)) return;
   const terms = { precision: precision.value / 100, tolerance: Number(tolerance.value), again: Boolean(shown.audit) };
   askForAudit(terms, "The audit starts once all tasks are encoded.");
 });
