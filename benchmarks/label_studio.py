@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from influsub_al.features.text_encoder import TextEncoder
+from influsub_al.features.text_encoder import text_encoders
 from influsub_al.label_studio.versions import ROUND
 from influsub_al.local.comparison import compare
 from influsub_al.local.studio import Studio, free_port
@@ -207,7 +207,8 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    TextEncoder.named(Options().text_encoder).load()  # the download is not timed
+    for encoder in text_encoders(Options().text_encoder):
+        encoder.load()  # the download is not timed
     with tempfile.TemporaryDirectory() as name, Studio((folder := Path(name)) / "studio") as studio:
         studio.wait()
         rng = np.random.default_rng(arguments.seed)

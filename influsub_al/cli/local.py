@@ -62,7 +62,7 @@ def label(
     if save_model and not export:
         raise InputError("--save-model needs --export FILE.")
     with needs_extra("demo"):
-        from influsub_al.features.image_encoder import DEFAULT_IMAGE_ENCODER, PIXELS, ImageEncoder
+        from influsub_al.features.image_encoder import DEFAULT_IMAGE_ENCODER, PIXELS, image_encoders
         from influsub_al.local import joining
         from influsub_al.local.session import Session
         from influsub_al.local.work_folder import WorkFolder
@@ -88,7 +88,7 @@ def label(
     for note in dataset.notes:
         typer.echo(note)
     if dataset.image_folder:
-        ImageEncoder.named(options.image_encoder).load()  # a missing extra is better heard of before the wait
+        image_encoders(options.image_encoder)[0].load()  # a missing extra is better heard of before the wait
     log_to_terminal()
     with suppress(KeyboardInterrupt):
         Session(

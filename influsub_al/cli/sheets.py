@@ -109,7 +109,7 @@ def export_sheet(
             raise InputError(f"{path} is among the batches, which hold your labels. Write it elsewhere.")
     with _opened(file, {"tolerance": tolerance}, precision) as source:
         results = source.labeller.results()
-        model = source.labeller.learner.model
+        model = source.labeller.learner.own
         if save_model and not model:
             raise InputError("There is no model to save yet: label until at least two answers differ.")
         write_records(source.records(results, typed=out.suffix.lower() not in (".csv", ".tsv")), out)
@@ -137,8 +137,10 @@ def _opened(file: Path, options: dict[str, Any], precision: str | None) -> Itera
         given["precision"] = read_precision(precision)
     with open_sheet(file, given, lambda note: typer.echo(note, err=True)) as source:
         pool = source.labeller.pool
-        if pool.backlog:
-            typer.echo(f"Encoding {len(pool.backlog):,} rows. This is done once.", err=True)
+        if pool.unencoded:
+            typer.echo(
+                f"Encoding {max(len(pool.backlog), len(pool.late)):,} rows. This is done once.", err=True
+            )
             with progress_bars() as stage:
                 pool.encode_all(stage("Encoding"))
         for note in source.problems():

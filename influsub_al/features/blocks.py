@@ -6,17 +6,22 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from influsub_al.models.pool_geometry import Moments
+
 COMMON = 5  # rows must have a word or a category for it to be stored
 MAX_LEVELS = 5_000
 BUCKETS_PER_RARE_VALUE, FEWEST_BUCKETS = 4, 16
 SKEWED = 2.0
 MAX_DEVIATIONS = 8.0
+VIEW_WIDTH = 192  # so that two views cost a model no more time than one did
+ROWS_FOR_AXES = 2_000  # fewer do not show the main directions well, and are quick at any width
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,21 +71,55 @@ class Levels:
         return self.vocabulary.count([level] for level in levels)[codes]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Vectors:
-    """Embeddings as they are, with zeros for a gap."""
+    """Embeddings, with zeros for a gap. One view among several is centred, and cut to its main directions."""
 
     column: str
     width: int
+    centre: NDArray[np.float32] | None = None
+    axes: NDArray[np.float32] | None = None
 
     @classmethod
     def fit(cls, column: str, values: Sequence[Any]) -> Self:
         return cls(column, next((len(value) for value in values if value is not None), 1))
 
+    @classmethod
+    def fit_view(cls, column: str, values: Sequence[Any]) -> Self:
+        if not (known := [value for value in values if value is not None]):
+            return cls(column, 1)
+        moments, width = Moments.of(np.array(known)), len(known[0])
+        if len(known) < ROWS_FOR_AXES or width <= VIEW_WIDTH:
+            return cls(column, width, moments.centre)
+        return cls(column, width, moments.centre, moments.principal()[1][:, -VIEW_WIDTH:].astype(np.float32))
+
     def transform(self, values: Sequence[Any]) -> NDArray[np.float32]:
-        gap = np.zeros(self.width, np.float32)
+        gap = np.zeros(self.width, np.float32) if self.centre is None else self.centre
         vectors = np.array([gap if value is None else value for value in values], dtype=np.float32)
-        return vectors.reshape(len(values), self.width)
+        vectors = vectors.reshape(len(values), self.width)
+        vectors -= gap
+        return vectors if self.axes is None else vectors @ self.axes
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """The cosine of each two of a row's texts or images, in one view. No sum of their vectors shows it."""
+
+    columns: tuple[str, ...]
+    gap: float = 0.0  # stands in where one of the two is missing
+
+    @classmethod
+    def fit(cls, columns: tuple[str, ...], values: Sequence[Sequence[Any]]) -> Self:
+        cosines = cls(columns, math.nan).transform(values)
+        known = cosines[~np.isnan(cosines)]
+        return cls(columns, round(float(np.median(known)), 2) if len(known) else 0.0)
+
+    def transform(self, values: Sequence[Sequence[Any]]) -> NDArray[np.float32]:
+        cosines = [
+            [self.gap if a is None or b is None else a @ b for a, b in zip(*pair, strict=True)]
+            for pair in combinations(values, 2)
+        ]
+        return np.array(cosines, dtype=np.float32).T
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,17 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from influsub_al.errors import InputError
 from influsub_al.features.image_encoder import ImageEncoder
-from influsub_al.features.layout import Column
+from influsub_al.features.layout import Column, Encoder, views_of
 from influsub_al.features.markup import visible_text
 from influsub_al.features.text_encoder import TextEncoder
 from influsub_al.features.words import TFIDF_CHARACTERS
 
 Fetch = Callable[[list[str]], Sequence[bytes | InputError]]
-# For each column, a value for each row: floats, strings ("" for a gap) or vectors (None for a gap).
+# For each view of each column, a value for each row: floats, strings ("" for a gap) or vectors (None for a gap).
 Values = dict[str, Any]
 
 RECIPE = 2  # part of each cache key: raise it when the same cell and encoder begin to give another vector
@@ -64,15 +65,15 @@ class Encoding:
     half_the_cores: bool = False
 
     def load(self) -> None:
-        for column in self.columns:
+        for column in views_of(self.columns):
             self._load(column)
 
     def encode(self, cells: pd.DataFrame, *, cached_only: bool = False) -> Encoded:
         encoded = Encoded()
-        for column in self.columns:
+        for column in views_of(self.columns):
             if column.is_slow:
                 outcomes = self._outcomes(column, cells[column.name], cached_only)
-                encoded.values[column.name] = [_value(column, outcome) for outcome in outcomes]
+                encoded.values[column.key] = [_value(column, outcome) for outcome in outcomes]
                 for at, outcome in enumerate(outcomes):
                     if outcome is None:
                         encoded.uncached.add(at)
@@ -83,7 +84,7 @@ class Encoding:
                 encoded.problems |= dict.fromkeys(column.reading.unread(cells[column.name]).tolist(), cause)
         empty = np.setdiff1d(np.arange(len(cells)), [*encoded.uncached, *encoded.problems])
         for column in self.columns:
-            slow = encoded.values.get(column.name)
+            slow = encoded.values.get(column.key)
             values = (
                 [slow[at] for at in empty] if slow else column.reading.read(cells[column.name].iloc[empty])
             )
@@ -111,10 +112,19 @@ class Encoding:
         return [found.get(keys[source]) if source else b"" for source in sources]
 
     def _load(self, column: Column) -> None:
-        if isinstance(column.encoder, TextEncoder):
+        if column.encoder:
             column.encoder.load(half_the_cores=self.half_the_cores)
-        elif column.encoder:
-            column.encoder.load()
+
+    def encode_names(self, encoder: Encoder, names: Sequence[str]) -> NDArray[np.float32]:
+        """A vector for each class name, in the encoder's space; empty ones if it has no place for text."""
+        keys = {name: _key(ascii((RECIPE, encoder, "name")), name) for name in names}
+        found = self.cache.cached(list(keys.values()))
+        if missing := [name for name, key in keys.items() if key not in found]:
+            vectors = encoder.encode_names(missing, half_the_cores=self.half_the_cores).astype("<f4")
+            made = {keys[name]: vector.tobytes() for name, vector in zip(missing, vectors, strict=True)}
+            self.cache.cache(made)
+            found |= made
+        return np.array([np.frombuffer(found[keys[name]], "<f4") for name in names])
 
     def read_files(self, column: Column, cells: Iterable[Any]) -> list[Any]:
         """For each cell its image or text, or the InputError that says why there is none."""
@@ -153,8 +163,8 @@ class Encoding:
 
 def read_values(columns: Sequence[Column], cells: pd.DataFrame, slow: Mapping[str, Any]) -> Values:
     return {
-        column.name: slow[column.name] if column.is_slow else column.reading.read(cells[column.name])
-        for column in columns
+        column.key: slow[column.key] if column.is_slow else column.reading.read(cells[column.name])
+        for column in views_of(columns)
     }
 
 

@@ -20,8 +20,9 @@ class Featurizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     A DataFrame's columns may hold numbers, dates, categories, free text, lists of numbers or `Path`s, with
     gaps. A numeric array or a sparse matrix counts as ready features, and passes through.
 
-    `text_encoder` is "english", "multilingual", "tfidf" (no download) or a fastembed model's name.
-    `image_encoder` is "dinov2", "pixels" (no download) or a Hugging Face vision model's name.
+    `text_encoder` is "english", "multilingual", "tfidf" (no download) or a Hugging Face model's name.
+    `image_encoder` is "dinov2", "siglip", "pixels" (no download) or a Hugging Face vision model's name.
+    Several names with commas between them give several views, side by side.
     After `fit`, `columns_` says how each column is read, or why it is left out.
     """
 

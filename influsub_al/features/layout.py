@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -16,16 +16,31 @@ from influsub_al.tables.readings import Reading, infer_readings
 
 TEXT = Reading("text", "text", lenient=True)
 
+Encoder: TypeAlias = TextEncoder | ImageEncoder
+
 
 @dataclass(frozen=True)
 class Column:
     name: str
     reading: Reading
-    encoder: TextEncoder | ImageEncoder | None = None
+    encoder: Encoder | None = None
     by_url: bool = False  # a text's cell says where the text is
     html: bool = False
     has_gaps: bool = True
     unread: int = 0  # cells that were not understood, and count as empty
+    further: tuple[Encoder, ...] = ()  # each gives another view of the same cells
+    view: int = 0  # which of them this is, in `views`
+
+    @property
+    def views(self) -> list["Column"]:
+        """The column once for each of its encoders."""
+        others = [replace(self, encoder=one, further=(), view=at) for at, one in enumerate(self.further, 1)]
+        return [replace(self, further=()), *others]
+
+    @property
+    def key(self) -> str:
+        """Under which a view's values are kept."""
+        return f"{self.name}\0{self.view}" if self.view else self.name
 
     @property
     def kind(self) -> str | None:
@@ -59,13 +74,18 @@ class Column:
         )
 
 
+def views_of(columns: Sequence[Column]) -> list[Column]:
+    return [view for column in columns for view in column.views]
+
+
 def infer_columns(
-    cells: pd.DataFrame, fields: Sequence[Field], text: TextEncoder | None, image: ImageEncoder
+    cells: pd.DataFrame, fields: Sequence[Field], texts: Sequence[TextEncoder], images: Sequence[ImageEncoder]
 ) -> list[Column]:
     """Every column, in an order that depends neither on the frame's nor on a table field's name."""
     declared = {field.name: field for field in fields}
     bare = _bare_names(list(cells.columns), fields)
-    counts = cells.count()
+    counts, text, image = cells.count(), next(iter(texts), None), images[0]
+    further: dict[Encoder | None, tuple[Encoder, ...]] = {text: tuple(texts[1:]), image: tuple(images[1:])}
     columns: dict[str, Column] = {}
     for name, column in cells.items():
         field = declared.get(name, Field(name, "value"))
@@ -84,8 +104,10 @@ def infer_columns(
         reading = readings[bare[name]]
         encoder = text if reading.kind == "text" else None
         columns[name] = Column(name, reading, encoder, unread=len(reading.unread(cells[name])))
-    ordered = sorted(columns, key=bare.__getitem__)
-    return [replace(columns[name], has_gaps=bool(counts[name] < len(cells))) for name in ordered]
+    return [
+        replace(one, has_gaps=bool(counts[one.name] < len(cells)), further=further.get(one.encoder, ()))
+        for one in sorted(columns.values(), key=lambda one: bare[one.name])
+    ]
 
 
 def _holds_files(column: pd.Series) -> bool:

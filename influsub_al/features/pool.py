@@ -1,6 +1,7 @@
 """The rows of one project under integer keys, with their features as far as they are encoded."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from influsub_al.errors import InputError
 from influsub_al.estimators.unwrap import Estimator
+from influsub_al.features.blocks import Vectors
 from influsub_al.features.encoding import Cache, Encoded, Encoding, Fetch, MemoryCache, Values, read_values
 from influsub_al.features.fields import Field, Row, digest
 from influsub_al.features.fitted import Fitted, as_raw, emptiness
@@ -22,13 +24,14 @@ from influsub_al.features.given import (
     matrix_or_frame,
     plain_rows,
 )
-from influsub_al.features.image_encoder import ImageEncoder
-from influsub_al.features.layout import Column, infer_columns
+from influsub_al.features.image_encoder import image_encoders
+from influsub_al.features.layout import Column, infer_columns, views_of
 from influsub_al.features.matrix import Assembly, Features
 from influsub_al.features.previews import preview
-from influsub_al.features.text_encoder import TFIDF, TextEncoder
+from influsub_al.features.text_encoder import text_encoders
 from influsub_al.models import Task, head_for
 from influsub_al.models.pool_geometry import PoolGeometry
+from influsub_al.models.priors import NameVectors
 from influsub_al.rows.containers import OnProgress, Rows, stack_rows
 
 if TYPE_CHECKING:
@@ -52,8 +55,25 @@ class Job:
         self.encoded = self._encoding.encode(self._cells)
 
 
+class LateJob(Job):
+    """Fills the cache for the further encoders. If one cannot be had, the first one is enough."""
+
+    failure: str | None = None
+
+    def run(self) -> None:
+        try:
+            self._encoding.load()
+        except InputError as error:
+            self.failure = str(error)
+        else:
+            super().run()
+
+
 class Pool:
     """Every key is ready, or in the `backlog`, or has a cause in `problems`.
+
+    At first a row is ready with its column's first encoder. The further, slower ones then work through
+    `late`, and join all at once. From then on, a new row needs them all.
 
     With `raw`, the model is a user's pipeline, which takes the fields themselves.
     """
@@ -67,14 +87,16 @@ class Pool:
         fetch: Fetch | None = None,
         raw: bool = False,
     ) -> None:
-        as_words = raw or featurizer.text_encoder == TFIDF
-        self._text_encoder = None if as_words else TextEncoder.named(featurizer.text_encoder)
-        self._image_encoder = ImageEncoder.named(featurizer.image_encoder)
+        self._text_encoders = () if raw else text_encoders(featurizer.text_encoder)
+        self._image_encoders = image_encoders(featurizer.image_encoder)[: 1 if raw else None]
         self.fields, self.raw = tuple(fields), raw
         self._cache, self._fetch = MemoryCache() if cache is None else cache, fetch
         self.keys = np.empty(0, np.int64)
         self.columns: dict[str, Column] = {}
         self.backlog: set[int] = set()
+        self.late: dict[int, LateJob | None] = {}  # with the job that has taken the row
+        self.late_failure: str | None = None
+        self.has_joined = False
         self.problems: dict[int, str] = {}
         self.encoded_here = 0
         self.fitted = Fitted()
@@ -98,18 +120,25 @@ class Pool:
         keys: Keys | None = None,
         cache: Cache | None = None,
         raw: bool = False,
+        may_be_blank: bool = False,
     ) -> "Pool":
-        """A pool of texts, a DataFrame's rows, `Path`s of images, or ready features."""
+        """A pool of texts, a DataFrame's rows, `Path`s of images, or ready features.
+
+        With `may_be_blank`, rows that hold nothing to learn from all get the same one feature.
+        """
         given = matrix_or_frame(rows)
         index = pd.Index(np.arange(given.shape[0]) if keys is None else keys, dtype=np.int64)
         if not given.shape[0]:
             raise InputError("There are no rows.")
         if len(index) != given.shape[0] or not index.is_unique:
             raise InputError(f"Each of the {given.shape[0]:,} rows needs a key of its own.")
+        blank = np.zeros((len(index), 1), np.float32)
         if not isinstance(given, pd.DataFrame):
-            return _ReadyPool(featurizer, given, index)
+            return _ReadyPool(featurizer, blank if may_be_blank and not given.shape[1] else given, index)
         pool = Pool(featurizer, cache=cache, raw=raw)
         pool._take_in(given.set_axis(index), index)
+        if not pool._used and may_be_blank:
+            return _ReadyPool(featurizer, blank, index)
         if not pool._used:
             causes = "; ".join(f"{name}: {column.note}" for name, column in islice(pool.columns.items(), 10))
             raise InputError(f"No column holds anything to learn from ({causes}).")
@@ -126,7 +155,19 @@ class Pool:
 
     @property
     def _used(self) -> list[Column]:
-        return [column for column in self.columns.values() if column.kind]
+        used = [column for column in self.columns.values() if column.kind]
+        return used if self.has_joined else [replace(column, further=()) for column in used]
+
+    @property
+    def _late_views(self) -> list[Column]:
+        if self.has_joined or self.late_failure:
+            return []
+        return [view for view in views_of(list(self.columns.values())) if view.view]
+
+    @property
+    def unencoded(self) -> int:
+        """The work that is left, in rows. Until it is done, the features will change."""
+        return len(self.backlog) + len(self.late)
 
     def update(self, rows: Mapping[int, Row], removed: Iterable[int] = ()) -> None:
         """Takes in new, edited and deleted rows."""
@@ -143,21 +184,20 @@ class Pool:
 
     def _take_in(self, cells: pd.DataFrame, new: pd.Index, stale: Sequence[int] = ()) -> None:
         cells, before = cells.sort_index(), [column.recipe for column in self._used]
-        columns = infer_columns(cells, self.fields, self._text_encoder, self._image_encoder)
+        columns = infer_columns(cells, self.fields, self._text_encoders, self._image_encoders)
         self._cells, self.keys = cells, cells.index.to_numpy(np.int64)
         self.columns, self._changed = {column.name: column for column in columns}, True
         self._forget(stale)
         if before != [column.recipe for column in self._used]:  # new rows can change what a column holds
-            self._forget([*self.backlog, *self.problems])
-            self._slow = {column.name: {} for column in self._used if column.is_slow}
-            self._assembly, new = None, cells.index
+            self._forget([*self.backlog, *self.problems, *self.late])
+            self._slow, self._assembly, self.has_joined, new = {}, None, False, cells.index
         self._look_up(new.sort_values().to_numpy())
 
     def _forget(self, keys: Sequence[int]) -> None:
         self.backlog.difference_update(keys)
         self._places = self._places.drop(keys, errors="ignore")
-        records: list[dict[int, Any]] = [self.problems, self._waiting, self._taken, *self._slow.values()]
-        for known in records:
+        records: list[dict[int, Any]] = [self.problems, self.late, self._waiting, self._taken]
+        for known in [*records, *self._slow.values()]:
             for key in keys:
                 known.pop(key, None)
 
@@ -168,12 +208,22 @@ class Pool:
         # In random order, so that what is ready is always a fair sample.
         self._waiting |= dict.fromkeys(self._rng.permutation(keys[sorted(waiting)]).tolist())
         self.backlog.update(self._waiting)
+        if views := self._late_views:
+            uncached = Encoding(views, self._cache).encode(self._cells.loc[keys], cached_only=True).uncached
+            self.late |= {key: None for key in keys[sorted(uncached)].tolist() if key not in self.problems}
+            self._join_if_done()
+
+    def _join_if_done(self) -> None:
+        if self._late_views and not self.late and len(self.problems) < len(self.keys):
+            self.has_joined, self._assembly = True, None
+            self._look_up(self.ready)
 
     def _record(self, keys: Keys, encoded: Encoded, but: set[int]) -> None:
         causes = encoded.problems | dict.fromkeys(encoded.empty, emptiness(self.fields))
         self.problems |= {int(keys[at]): cause for at, cause in causes.items() if at not in but}
         for name, values in encoded.values.items():
-            self._slow[name] |= {int(keys[at]): value for at, value in enumerate(values) if at not in but}
+            found = {int(keys[at]): value for at, value in enumerate(values) if at not in but}
+            self._slow.setdefault(name, {}).update(found)
 
     def _encoding(self, *, half_the_cores: bool = False) -> Encoding:
         return Encoding(self._used, self._cache, self._fetch, half_the_cores)
@@ -187,15 +237,38 @@ class Pool:
         hurried = sorted(key for key in set(first) if key in self._waiting)
         keys = list(dict.fromkeys(chain(hurried[:size], islice(self._waiting, size))))[:size]
         if not keys:
-            return None
+            return None if self.backlog else self._take_late(size, half_the_cores)
         job = Job(keys, self._cells.loc[keys], self._encoding(half_the_cores=half_the_cores))
         for key in keys:
             del self._waiting[key]
             self._taken[key] = job
         return job
 
+    def _take_late(self, size: int, half_the_cores: bool) -> Job | None:
+        if not (keys := list(islice((key for key, job in self.late.items() if not job), size))):
+            return None
+        encoding = Encoding(self._late_views, self._cache, self._fetch, half_the_cores)
+        job = LateJob(keys, self._cells.loc[keys], encoding)
+        self.late |= dict.fromkeys(keys, job)
+        return job
+
     def finish(self, job: Job) -> None:
         """Takes in a job's result, but for rows that changed meanwhile. If it has none, they wait again."""
+        if isinstance(job, LateJob):
+            self._finish_late(job)
+        else:
+            self._finish_first(job)
+        self._join_if_done()
+
+    def _finish_late(self, job: LateJob) -> None:
+        for key in (key for key in job.keys if self.late.get(key) is job):
+            self.late[key] = None
+            if job.encoded:
+                del self.late[key]
+        if job.failure:
+            self.late, self.late_failure = {}, job.failure
+
+    def _finish_first(self, job: Job) -> None:
         keys = [key for key in job.keys if self._taken.get(key) is job]
         for key in keys:
             del self._taken[key]
@@ -205,6 +278,8 @@ class Pool:
             current = set(keys)
             self._record(job.keys, job.encoded, {at for at, key in enumerate(job.keys) if key not in current})
             self.backlog -= current
+            for key in current.intersection(self.problems):
+                self.late.pop(key, None)
             encoded = sum(key not in self.problems for key in keys)
             self.encoded_here += encoded
             self._changed |= encoded > 0
@@ -217,7 +292,7 @@ class Pool:
             self._changed |= any(key not in self.problems and key not in self.backlog for key in keys)
 
     def encode_all(self, progress: OnProgress | None = None) -> None:
-        total = len(self.backlog)
+        total = self.unencoded
         size = FILES_PER_JOB if any(column.is_file for column in self._used) else TEXTS_PER_JOB
         while job := self.take(size, half_the_cores=False):
             try:
@@ -225,7 +300,7 @@ class Pool:
             finally:
                 self.finish(job)
             if progress:
-                progress(total - len(self.backlog), total)
+                progress(total - self.unencoded, total)
 
     def assemble(self) -> None:
         """Brings the matrix up to date. While rows are still to come, it is fitted anew as it doubles."""
@@ -267,9 +342,33 @@ class Pool:
         )
 
     def default_model(self, task: Task) -> Estimator:
+        return head_for(task, self.geometry)
+
+    @property
+    def geometry(self) -> PoolGeometry:
         if self._geometry is None:
-            self._geometry = PoolGeometry.of(self._matrix, among=self._places.to_numpy())
-        return head_for(task, self._geometry)
+            views = self.fitted.assembly and self.fitted.assembly.views
+            self._geometry = PoolGeometry.of(self._matrix, self._places.to_numpy(), views)
+        return self._geometry
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether all rows have the same features."""
+        sample = self.geometry.sample
+        return not sparse.issparse(sample) and bool(
+            (sample[0] == sample[-1]).all() and (sample == sample[0]).all()
+        )
+
+    def name_vectors(self, names: Sequence[str]) -> list[NameVectors]:
+        """Where each view would put rows that these names describe, if its encoder reads text."""
+        assembly, found = self.fitted.assembly, []
+        encoders = {view.key: view.encoder for view in views_of(self.fitted.columns)}
+        for block, span in zip(assembly.blocks, assembly.spans, strict=True) if assembly else ():
+            if isinstance(block, Vectors) and (encoder := encoders[block.column]):
+                vectors = self._encoding().encode_names(encoder, names)
+                if vectors.shape[1] == block.width:
+                    found.append(NameVectors(slice(*span), block.transform(list(vectors))))
+        return found
 
     def digests(self, keys: Keys) -> list[str]:
         if self._digests:

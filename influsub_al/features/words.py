@@ -25,7 +25,7 @@ UNSPACED_SCRIPTS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class Words:
     column: str
     unit: Unit
     vocabulary: Vocabulary

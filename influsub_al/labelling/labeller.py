@@ -21,6 +21,7 @@ from influsub_al.labelling.finishing.finisher import Finisher
 from influsub_al.labelling.finishing.ledger import Checks
 from influsub_al.labelling.finishing.standing import Standing
 from influsub_al.labelling.finishing.terms import Terms, goal_of
+from influsub_al.labelling.guesses import Given, given_for
 from influsub_al.labelling.history import History
 from influsub_al.labelling.kinds import Kind
 from influsub_al.labelling.learner import Learner, Pick, check_estimator
@@ -40,8 +41,10 @@ class Labeller:
 
     Args:
         rows: Texts, a DataFrame, `Path`s of images, or ready features (an array, sparse matrix or memmap).
-        classes: Their names. Left out, they come from the labels.
+        classes: Their names, or `{name: description}`. Left out, they come from the labels and the guesses.
         kind: "choice" (one class a row), "choices" (a list of them) or "number".
+        guesses: Another model's label for each row, or None where it has none.
+        confidence: How sure that model was of each, on any scale.
         model: Your own scikit-learn estimator, for our features.
         precision: The share of accepted labels that must be right. None only trains a model.
         tolerance: How far off a number may be and still be right. Without it, numbers only train a model.
@@ -57,6 +60,8 @@ class Labeller:
         classes: Iterable[Any] | None = None,
         *,
         kind: str | None = None,
+        guesses: Iterable[Any] | None = None,
+        confidence: Iterable[float | None] | None = None,
         model: Any = None,
         precision: float | None = 0.95,
         tolerance: float | None = None,
@@ -66,10 +71,15 @@ class Labeller:
         random_state: Seed = None,
     ) -> None:
         stored = State(None if state is None else Path(state))
-        pool = Pool.of(rows, featurizer or Featurizer(), cache=stored if stored.file else None)
-        self._taught = Taught(stored, pool, classes, kind, model)
+        cache = stored if stored.file else None
+        pool = Pool.of(rows, featurizer or Featurizer(), cache=cache, may_be_blank=guesses is not None)
+        given = given_for(pool.keys.tolist(), guesses, confidence)
+        self._taught = Taught(
+            stored, pool, classes, kind, model, [one.value for one in given.values() if one]
+        )
         self._start(pool, self._taught.kind, stored, model, precision, tolerance, epsilon, random_state, "")
         self.record(self._taught.answers())
+        self.advise(given)
 
     @classmethod
     def over(
@@ -143,7 +153,7 @@ class Labeller:
     def predict(self, rows: Rows) -> list[Any]:
         """The model's labels for other rows, given in the same form as the first."""
         self._bring_up_to_date()
-        if not (model := self.learner.model):
+        if not (model := self.learner.own):
             raise InputError("There is no model yet: label until at least two answers differ.")
         return [model.kind.plain(label) for label, _ in model.guess(model.features.transform(rows))]
 
@@ -199,7 +209,7 @@ class Labeller:
         return f"<Labeller: {self.status()['finish']['text']}>"
 
     def _bring_up_to_date(self) -> None:
-        if self.pool.backlog:
+        if self.pool.unencoded:
             with notebook.progress_bar("Encoding") as progress:
                 self.pool.encode_all(progress)
             self._changes += 1
@@ -214,6 +224,12 @@ class Labeller:
         self.pool.update(rows, gone)
         self.finisher.checks.rows_changed()
         self.record(dict.fromkeys(gone))
+        self.advise(dict.fromkeys(gone))
+
+    def advise(self, guesses: Mapping[int, Given | None]) -> None:
+        """What another model has said of these rows; None takes a guess back. It is not stored."""
+        self.learner.priors.update(guesses)
+        self._changes += 1
 
     def record(self, answers: Mapping[int, Answer | None]) -> None:
         """What people have said of these rows; None takes an answer back. It is not stored."""

@@ -10,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from influsub_al.features.pool import Pool
 from influsub_al.labelling.kinds import NOTHING, Guess, Kind, Label, Number
+from influsub_al.models.priors import Prior
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,17 @@ class Model:
     estimator: Any
     gate: Any = None  # for a number that is not always asked for: a classifier of whether it is
 
+    def inputs(self, pool: Pool, keys: Sequence[int]) -> Any:
+        return pool.inputs(keys)
+
     def guess(self, X: Any) -> list[Guess]:
-        guesses = self.kind.guess(self.estimator, X)
+        return self.gated(self.kind.guess(self.estimator, X), X)
+
+    def knows(self, keys: Sequence[int]) -> list[int]:
+        """The rows of which it can say more than chance would."""
+        return list(keys)
+
+    def gated(self, guesses: list[Guess], X: Any) -> list[Guess]:
         if self.gate is None:
             return guesses
         applies = self.gate.predict(X)
@@ -34,19 +44,29 @@ def learnable(kind: Kind, keys: Sequence[int], labels: Sequence[Label]) -> tuple
 
 
 def fit_model(
-    kind: Kind, pool: Pool, estimator: Any, keys: Sequence[int], labels: Sequence[Label]
+    kind: Kind,
+    pool: Pool,
+    estimator: Any,
+    keys: Sequence[int],
+    labels: Sequence[Label],
+    prior: Prior | None = None,
 ) -> Model | None:
-    """A copy of `estimator`, or else the default, fitted to these rows. None until two labels differ."""
+    """A copy of `estimator`, or else the default, fitted to these rows.
+
+    The default can start from a `prior`. Without one, there is no model until two labels differ.
+    """
     rows, values = learnable(kind, keys, labels)
-    if len(set(values)) < 2:
+    if len(set(values)) < 2 and not prior:
         return None
     estimator, gate = clone(pool.default_model(kind.name) if estimator is None else estimator), None
+    if prior:
+        estimator.set_params(prior=prior)
     with _THREADS.limit(limits=1, user_api="blas"):  # many small products, which more threads only slow down
         estimator.fit(pool.inputs(rows), kind.targets(values))
         if len(rows) < len(keys):
             gate = clone(pool.default_model("choice")).fit(pool.features(keys), np.isin(keys, rows))
     model = Model(kind, pool.fitted, estimator, gate)
-    model.guess(pool.inputs(rows[:1]))  # some estimators only find out here that the labels are too few
+    model.guess(pool.inputs(pool.ready[:1]))  # some estimators only find out here that the labels are too few
     return model
 
 

@@ -22,7 +22,7 @@ def best_labels(labeller: "Labeller") -> pd.DataFrame:
                 None,
                 answer.source,
             )
-    guesses = labeller.learner.guess([key for key in labeller.pool.ready.tolist() if key not in best])
+    guesses = labeller.learner.suggest([key for key in labeller.pool.ready.tolist() if key not in best])
     best |= {key: (kind.plain(label), confidence, "guess") for key, (label, confidence) in guesses.items()}
     keys = labeller.pool.keys
     labels, confidences, sources = (

@@ -50,7 +50,7 @@ class Review:
 
     def prepare(self, learner: Learner) -> Callable[[], None]:
         """The search, with its own copy of the data, so that any thread can run it."""
-        model, keys = learner.model, learner.labelled()[0]
+        model, keys = learner.own, learner.labelled()[0]
         if (
             not model
             or len(keys) < MIN_LABELS

@@ -11,20 +11,28 @@ from sklearn.base import is_classifier, is_regressor
 from influsub_al.errors import InputError
 from influsub_al.features.pool import Pool
 from influsub_al.labelling.answers import Answer
+from influsub_al.labelling.guesses import LISTS
 from influsub_al.labelling.kinds import KINDS, Kind
 from influsub_al.labelling.learner import check_estimator
 from influsub_al.labelling.state import State
 from influsub_al.rows.checks import check_choice
 
 SKIPPED = Answer(None, "were skipped")
-LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 class Taught:
     def __init__(
-        self, state: State, pool: Pool, classes: Iterable[Any] | None, kind: str | None, model: Any
+        self,
+        state: State,
+        pool: Pool,
+        classes: Iterable[Any] | None,
+        kind: str | None,
+        model: Any,
+        guessed: list[Any],
     ) -> None:
         self._state, self._pool, self._classes = state, pool, _check_classes(classes)
+        self._descriptions = _check_descriptions(classes)
+        self._telling_guess = next((one for one in guessed if isinstance(one, tuple | float)), None)
         if kind is not None:
             check_choice("kind", kind, KINDS)
             if kind == "number" and self._classes:
@@ -49,8 +57,8 @@ class Taught:
                 )
 
     def _kind_for(self, labels: list[Any]) -> Kind:
-        """Unless it is named or follows from the arguments, the first label shows the kind."""
-        first, name = next((label for label in labels if label is not None), None), self._named
+        """Unless it is named or follows from the arguments, the first label shows the kind, or else a guess."""
+        first, name = next((label for label in labels if label is not None), self._telling_guess), self._named
         if name is None and not self._classes and self._model is not None and is_regressor(self._model):
             name = "number"
         elif name is None and not self._classes and isinstance(first, LISTS):
@@ -61,7 +69,7 @@ class Taught:
             and not (self._model is not None and is_classifier(self._model))
         ):
             name = "number" if isinstance(first, float | np.floating) else None
-        return KINDS[name or "choice"](self._classes)
+        return KINDS[name or "choice"](self._classes, descriptions=self._descriptions)
 
     def answers(self) -> dict[int, Answer]:
         return _read(self.kind, {position: record["label"] for position, record in self._stored.items()})
@@ -108,6 +116,14 @@ def _check_positions(positions: Any, rows: int) -> list[int]:
     if len(outside := array[(array < 0) | (array >= rows)]):
         raise InputError(f"There is no row {outside[0]}: positions run from 0 to {rows - 1:,}")
     return [int(position) for position in array]
+
+
+def _check_descriptions(classes: Iterable[Any] | None) -> dict[Any, str]:
+    described = classes if isinstance(classes, Mapping) else {}
+    for name, text in described.items():
+        if text is not None and not isinstance(text, str):
+            raise InputError(f"The description of {name!r} must be a text, not {type(text).__name__}")
+    return {name: text for name, text in described.items() if text}
 
 
 def _check_classes(classes: Iterable[Any] | None) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from influsub_al.labelling.kinds import Label, Number
 from influsub_al.labelling.labeller import Labeller
-from influsub_al.labelling.model import Model, fit_model
+from influsub_al.labelling.model import Model
 
 DRAWS = 10
 
@@ -19,10 +19,11 @@ def compare(labeller: Labeller, known: Mapping[int, Label]) -> str:
     keys, size = np.intersect1d(list(known), pool.ready), len(learner.trained_on)
     if not learner.model or len(keys) <= 2 * size:
         return "A comparison needs two different labels, and over half of the known ones unused."
-    X, truth = pool.inputs(keys), [known[key] for key in keys.tolist()]
+    truth = [known[key] for key in keys.tolist()]
 
     def errors(model: Model | None, constant: Label) -> NDArray[np.float64]:
-        said = [label for label, _ in model.guess(X)] if model else [constant] * len(truth)
+        guesses = model.guess(model.inputs(pool, keys.tolist())) if model else [(constant, None)] * len(truth)
+        said = [label for label, _ in guesses]
         return np.array(list(map(kind.error, said, truth)))
 
     our_errors, unused = errors(learner.model, ()), ~np.isin(keys, learner.trained_on)
@@ -31,7 +32,7 @@ def compare(labeller: Labeller, known: Mapping[int, Label]) -> str:
         drawn = rng.choice(len(keys), size, replace=False)
         labels, fair = [truth[at] for at in drawn], unused.copy()
         fair[drawn] = False
-        model = fit_model(kind.seen_in(labels), pool, learner.estimator, keys[drawn].tolist(), labels)
+        model = learner.fit(kind, keys[drawn].tolist(), labels)
         ours.append(our_errors[fair].mean())
         random.append(errors(model, labels[0])[fair].mean())
 

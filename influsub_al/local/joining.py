@@ -40,7 +40,7 @@ def export(dataset: Dataset, folder: WorkFolder, out: Path, model_file: Path | N
             project = open_project(api, state, keep_data=True)
             project.encode_all()
             results, gaps = project.labeller.results(), project.describe_gaps()
-    model = project.labeller.learner.model
+    model = project.labeller.learner.own
     if model_file and not model:
         raise InputError("There is no model to save yet: label until at least two answers differ.")
 

@@ -13,14 +13,14 @@ from scipy import sparse
 
 from influsub_al import __version__
 from influsub_al.errors import InputError
-from influsub_al.features.blocks import Levels, Scale, Vectors, Vocabulary
+from influsub_al.features.blocks import Levels, Likeness, Scale, Vectors, Vocabulary
 from influsub_al.features.fields import Field
 from influsub_al.features.fitted import Fitted
 from influsub_al.features.image_encoder import ImageEncoder
 from influsub_al.features.layout import Column
 from influsub_al.features.matrix import Assembly
-from influsub_al.features.text_encoder import TextEncoder
-from influsub_al.features.words import Terms
+from influsub_al.features.text_encoder import TextEncoder, TorchTextEncoder
+from influsub_al.features.words import Words
 from influsub_al.labelling.kinds import KINDS
 from influsub_al.labelling.model import Model
 from influsub_al.models import KernelClassifier, KernelRegressor
@@ -36,21 +36,23 @@ TYPES: dict[str, type] = {
     "column": Column,
     "reading": Reading,
     "text encoder": TextEncoder,
+    "torch text encoder": TorchTextEncoder,
     "image encoder": ImageEncoder,
     "assembly": Assembly,
     "scale": Scale,
     "levels": Levels,
-    "terms": Terms,
+    "terms": Words,
     "vocabulary": Vocabulary,
     "vectors": Vectors,
+    "likeness": Likeness,
     "0.2.0 image encoder": OldImageEncoder,
     "0.2.0 margins": OldMargins,
     **HEADS,
     **KINDS,
 }
 _NAMES = {kind: name for name, kind in TYPES.items()}
-# A head's pool is the unlabelled rows, and the other two speak of them.
-_PRIVATE = ("pool", "note", "unread")
+# The unlabelled rows, what speaks of them, and what only a labeller has a use for.
+_PRIVATE = ("pool", "note", "unread", "prior", "held_out_", "prototypes_")
 
 
 def to_stored(model: Model) -> dict[str, Any]:

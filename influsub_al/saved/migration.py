@@ -19,7 +19,7 @@ from influsub_al.features.image_encoder import ImageEncoder
 from influsub_al.features.layout import Column
 from influsub_al.features.matrix import Assembly, Block
 from influsub_al.features.text_encoder import TextEncoder
-from influsub_al.features.words import Terms
+from influsub_al.features.words import Words
 from influsub_al.labelling.kinds import Choice, Choices, Kind, Number
 from influsub_al.labelling.model import Model
 from influsub_al.models import KernelClassifier, KernelRegressor
@@ -142,7 +142,7 @@ def _blocks(old: Any) -> Iterator[Block]:
     elif hasattr(old, "vectorizer"):
         for unit, vectorizer in old.vectorizer.transformer_list:
             places = {term: int(place) for term, place in vectorizer.vocabulary_.items()}
-            yield Terms(old.name, unit, Vocabulary(places, 0), vectorizer.idf_.astype(np.float32))
+            yield Words(old.name, unit, Vocabulary(places, 0), vectorizer.idf_.astype(np.float32))
     else:
         for name, scale in old.scales.items():
             yield Scale(name, **vars(scale))

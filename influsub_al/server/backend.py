@@ -186,7 +186,7 @@ class Backend:
     def predict(self, tasks: list[Json]) -> list[Any]:
         """Label Studio's `results`. A task that is unusable, or cannot be encoded in time, gets none."""
         results: list[Any] = [[] for _ in tasks]
-        if not self.loop or not (model := self.loop.project.labeller.learner.model):
+        if not self.loop or not (model := self.loop.project.labeller.learner.own):
             return results
         project, deadline = self.loop.project, time.monotonic() + PREDICT_SECONDS
         for start in range(0, len(tasks), PREDICT_STEP):

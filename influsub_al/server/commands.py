@@ -83,7 +83,7 @@ def export(project: Project, out: Path, model_file: Path | None = None) -> pd.Da
     project.encode_all()
     labeller, siblings = project.labeller, list(project.config.control.siblings)
     results = labeller.results()
-    if model_file and not labeller.learner.model:
+    if model_file and not labeller.learner.own:
         raise InputError("There is no model to save yet: label until at least two answers differ.")
     own, records = ["id", *results.columns, *["lacks"] * bool(siblings)], []
     for key, result in as_records(results).items():
@@ -91,8 +91,8 @@ def export(project: Project, out: Path, model_file: Path | None = None) -> pd.Da
         data = project.mirror.tasks[key].data
         records.append({"id": key} | result | lacks | {f"data.{n}" if n in own else n: data[n] for n in data})
     write_records(records, out, columns=own)
-    if model_file and labeller.learner.model:
-        save_model(labeller.learner.model, model_file)
+    if model_file and labeller.learner.own:
+        save_model(labeller.learner.own, model_file)
     return results
 
 

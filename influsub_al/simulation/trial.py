@@ -115,7 +115,7 @@ def simulate(
 
 def encoded_pool(X: Rows, text_encoder: str, stages: Stages, cache: Cache | None = None) -> Pool:
     pool = Pool.of(X, Featurizer(text_encoder), cache=cache)
-    if pool.backlog:
+    if pool.unencoded:
         pool.encode_all(stages("Encoding"))
     if not len(pool.ready):
         raise InputError(f"No row is usable. For the first, {next(iter(pool.problems.values()))}.")

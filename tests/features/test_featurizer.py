@@ -10,10 +10,10 @@ from sklearn.pipeline import make_pipeline
 from influsub_al import Featurizer
 from influsub_al.errors import InputError
 from influsub_al.features.pool import Pool
-from influsub_al.features.text_encoder import ENCODER_CHARACTERS, MODELS, TextEncoder
+from influsub_al.features.text_encoder import ENCODER_CHARACTERS, MODELS, text_encoders
 
 
-def featurize(rows, text_encoder="english"):
+def featurize(rows, text_encoder="minilm"):
     return Featurizer(text_encoder).fit_transform(rows)
 
 
@@ -148,7 +148,7 @@ def test_the_sentence_encoder_finds_like_meanings():
 
 def test_long_texts_are_cut_at_the_stated_lengths():
     def distance(start):
-        one, other, _ = TextEncoder.named("english").encode([start + "cats", start + "tax", "half \ud83d"])
+        one, other, _ = text_encoders("english")[0].encode([start + "cats", start + "tax", "half \ud83d"])
         return np.abs(one - other).max()
 
     assert distance("extraordinary " * (ENCODER_CHARACTERS // 14 + 1)) < 1e-5

@@ -8,7 +8,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from influsub_al.errors import InputError
-from influsub_al.features.image_encoder import ImageEncoder, load_network
+from influsub_al.features.image_encoder import ImageEncoder, image_encoders, load_network
 from influsub_al.features.image_files import open_image
 
 GREY = np.tile(np.linspace(0, 255, 64).astype(np.uint8), (48, 1))
@@ -79,14 +79,14 @@ def test_broken_and_huge_images_are_refused():
 
 def test_a_missing_extra_names_both_ways_out(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"(?s)\[images\].*--image-encoder pixels"):
+    with pytest.raises(InputError, match=r"(?s)\[encoders\].*--image-encoder pixels"):
         ImageEncoder("a/model").load()
 
 
 def test_the_pretrained_encoder_knows_a_photo_from_its_other_half():
     pytest.importorskip("transformers", reason="needs the images extra")
     halves = [Image.fromarray(half) for photo in load_sample_images().images for half in np.hsplit(photo, 2)]
-    vectors = ImageEncoder.named("dinov2").encode(halves)
+    vectors = image_encoders("dinov2")[0].encode(halves)
     assert list((vectors @ vectors.T - 2 * np.eye(4))[[0, 2, 3]].argmax(axis=1)) == [1, 3, 2]
 
 

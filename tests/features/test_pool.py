@@ -58,7 +58,7 @@ def records(count, seed=0):
     ]
 
 
-@pytest.mark.parametrize("encoder", ["tfidf", "english"])
+@pytest.mark.parametrize("encoder", ["tfidf", "minilm"])
 def test_tasks_in_any_order_give_the_features_of_the_same_frame(encoder):
     rows, featurizer = records(120), Featurizer(encoder)
     fields = [Field("fields", "table"), Field("note", "value")]

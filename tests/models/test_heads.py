@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, make_circles, make_classification
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from influsub_al.models import KernelClassifier, KernelRegressor, default_model, heads, linear_model
+from influsub_al.models import KernelClassifier, KernelRegressor, default_model, heads, linear_model, ridge
 
 
 @pytest.mark.parametrize("contain", [np.asarray, sp.csr_matrix])
@@ -73,6 +73,7 @@ def test_several_labels_with_one_never_seen():
 @pytest.mark.parametrize("centres", [60, 3000])
 def test_numbers_with_all_rows_as_centres_or_some(centres, monkeypatch):
     monkeypatch.setattr(heads, "MAX_CENTRES", centres)
+    monkeypatch.setattr(heads, "EXACT_ROWS", centres)
     X = np.random.default_rng(0).normal(size=(900, 2))
     y = 1e6 + 1e3 * (np.sin(2 * X[:, 0]) + X[:, 1])
     model = default_model("number", X).fit(X[:400], y[:400])
@@ -80,14 +81,20 @@ def test_numbers_with_all_rows_as_centres_or_some(centres, monkeypatch):
     assert model.score(X[400:], y[400:]) > 0.95
 
 
-def test_leave_one_out_equals_refits():
+@pytest.mark.parametrize("on_centres", [False, True])
+def test_leave_one_out_equals_refits(on_centres):
     rng = np.random.default_rng(0)
-    rows, targets = rng.normal(size=(12, 3)), rng.normal(size=(12, 2))
-    gram = heads._kernel(rows, rows)
-    for row, predicted in enumerate(heads._leave_one_out(gram, targets, (0.3,))[1]):
-        rest = np.delete(np.arange(12), row)
-        refit = gram[row, rest] @ np.linalg.solve(gram[np.ix_(rest, rest)] + 0.3 * np.eye(11), targets[rest])
-        np.testing.assert_allclose(predicted, refit)
+    rows, targets, worth = rng.normal(size=(12, 3)), rng.normal(size=(12, 2)), rng.uniform(0.5, 2, 12)
+
+    def fit(some):
+        if on_centres:
+            return rows[:5], ridge.solve_on_centres(rows[some], rows[:5], targets[some], worth[some], 0.3, 12)
+        return rows[some], ridge.solve(ridge.kernel(rows[some], rows[some]), targets[some], 0.3 / worth[some])
+
+    for row, error in enumerate(fit(np.arange(12))[1].errors):
+        centres, refit = fit(np.delete(np.arange(12), row))
+        predicted = ridge.kernel(rows[[row]], centres) @ refit.weights
+        np.testing.assert_allclose(targets[row] - error, predicted[0], atol=1e-4)
 
 
 def test_constant_features_give_the_commonest_class():

@@ -45,7 +45,7 @@ class Finisher:
     ) -> list[Pick]:
         """The next picks among `keys`, the open rows. It may start a check, draw for one, or give one up."""
         learner, self.facts = self.learner, {"phase": "learning"}
-        if not (goal and learner.model and keys) or learner.pool.backlog:
+        if not (goal and learner.model and keys) or learner.pool.unencoded:
             return learner.choose(kind, keys, size, rng)
         labels = len(learner.trained_on)
         calibration = Calibration.fit(self.history.outcomes(learner.answers, kind), labels, goal)

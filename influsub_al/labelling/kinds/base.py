@@ -48,6 +48,7 @@ class Kind(ABC):
     classes: tuple[Any, ...] = ()
     titles: Mapping[Any, str] = field(default_factory=dict)  # where people see another name than is stored
     optional: bool = False  # NOTHING is an answer
+    descriptions: Mapping[Any, str] = field(default_factory=dict, kw_only=True)  # of what a class means
 
     @abstractmethod
     def read(self, value: Any) -> Label:

@@ -33,7 +33,8 @@ class Choices(Kind):
         return ["choice" if self.mostly_one else self.name, *super().offer()[1:]]
 
     def targets(self, labels: Sequence[Label]) -> NDArray[Any]:
-        return np.array([[name in self.names(label) for name in self.classes] for label in labels], dtype=int)
+        ticks = [[name in self.names(label) for name in self.classes] for label in labels]
+        return np.array(ticks, dtype=int).reshape(len(labels), len(self.classes))
 
     def guess(self, estimator: Any, X: Any) -> list[Guess]:
         chances = probabilities(estimator, X)
