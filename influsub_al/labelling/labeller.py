@@ -2,6 +2,7 @@
 
 import secrets
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -214,7 +215,13 @@ class Labeller:
                 self.pool.encode_all(progress)
             self._changes += 1
         if self._trained_after != self._changes:
-            self.train()
+            try:
+                self.train()
+            except ValueError as error:
+                if self.learner.estimator is None:
+                    raise
+                # It may only need more labels, and those come from going on.
+                warnings.warn(f"Your model could not be fitted, so there is none yet: {error}", stacklevel=3)
 
     # What a source calls.
 

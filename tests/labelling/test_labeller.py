@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
 
 from influsub_al import Featurizer, Labeller
 from influsub_al.errors import InputError
@@ -180,3 +181,26 @@ def test_review_finds_a_wrong_label_and_says_what_it_would_be():
     assert labeller.review() == [(wrong, "cow", "ant")]
     labeller.teach([wrong], ["ant"])
     assert labeller.status()["suspects"] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "yes", "no"),
+    [({"classes": [0.5, 1.0]}, 0.5, 1.0), ({"classes": [1, "b"]}, 1, "b"), ({"kind": "choices"}, ["a"], [])],
+)
+@pytest.mark.parametrize("guessed", [False, True])
+def test_odd_classes_come_back_as_they_were_given(options, yes, no, guessed):
+    X, y = blobs(150, spread=0.1)
+    truth = [yes if name == "ant" else no for name in y]
+    labeller = Labeller(X, guesses=truth if guessed else None, **options)
+    labeller.teach(range(30), truth[:30])
+    assert len(labeller.next()) == 20 and list(labeller.results().label) == truth
+
+
+def test_a_model_that_needs_more_labels_gets_them():
+    X, y = blobs(150, spread=0.1)
+    labeller = Labeller(X, NAMES, model=KNeighborsClassifier(25))
+    labeller.teach(range(10), y[:10])
+    with pytest.warns(UserWarning, match="n_neighbors"):
+        positions = labeller.next(40)
+    labeller.teach(positions, y[positions])
+    assert "none" not in set(labeller.results().source)

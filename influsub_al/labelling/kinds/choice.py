@@ -23,7 +23,8 @@ class Choice(Kind):
 
     def targets(self, labels: Sequence[Label]) -> NDArray[Any]:
         """The names themselves, so that a user's `class_weight` can refer to them."""
-        return np.array(["" if label == NOTHING else self.plain(label) for label in labels])
+        names = np.array(["" if label == NOTHING else self.plain(label) for label in labels])
+        return names.astype(str) if names.dtype.kind == "f" else names  # floats would be taken for numbers
 
     def guess(self, estimator: Any, X: Any) -> list[Guess]:
         chances, labels = probabilities(estimator, X), self._labels_of(estimator)

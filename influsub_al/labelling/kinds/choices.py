@@ -34,10 +34,11 @@ class Choices(Kind):
 
     def targets(self, labels: Sequence[Label]) -> NDArray[Any]:
         ticks = [[name in self.names(label) for name in self.classes] for label in labels]
-        return np.array(ticks, dtype=int).reshape(len(labels), len(self.classes))
+        y = np.array(ticks, dtype=int).reshape(len(labels), len(self.classes))
+        return np.hstack([y, 1 - y]) if y.shape[1] == 1 else y  # one column would be taken for one choice
 
     def guess(self, estimator: Any, X: Any) -> list[Guess]:
-        chances = probabilities(estimator, X)
+        chances = probabilities(estimator, X)[:, : len(self.classes)]
         chosen = chances > 0.5
         if not self.optional:
             chosen[np.arange(len(chosen)), chances.argmax(axis=1)] = True
@@ -45,8 +46,8 @@ class Choices(Kind):
         return list(zip(labels, np.where(chosen, chances, 1 - chances).prod(axis=1).tolist(), strict=True))
 
     def assess(self, estimator: Any, X: Any, labels: Sequence[Label] | None, tolerance: float) -> Doubts:
-        chances = probabilities(estimator, X)
-        chosen = chances > 0.5 if labels is None else self.targets(labels).astype(bool)
+        chances = probabilities(estimator, X)[:, : len(self.classes)]
+        chosen = chances > 0.5 if labels is None else self.targets(labels)[:, : len(self.classes)] > 0
         own, lacking = np.where(chosen, chances, 1 - chances).min(axis=1), chances * ~chosen
         labels = labels or self._labels_of(chosen)
         return Doubts(labels, log_odds(own, 1 - own), lacking.argmax(axis=1), lacking.sum(axis=0))
