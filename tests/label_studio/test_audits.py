@@ -169,7 +169,7 @@ def test_an_audit_does_not_accept_a_rare_class_as_a_common_one(common, project, 
     )
     with serving(owner, batch_size=20) as served:
         served.trained_on(len(known))
-    size = 100 if len(common) == 1 else 300  # beside two, only the draws themselves can show the class
+    size = 100 * len(common)  # beside two, only the draws themselves can show the class
     owner.run("audit", "--precision", 0.9, "--size", size)
     answer_sample(owner, size)
     rows = owner.export(tmp_path)[0].values()

@@ -6,12 +6,16 @@ from contextlib import closing
 
 import httpx
 import pytest
+from typer.testing import CliRunner
 
+from influsub_al.cli import app
 from influsub_al.errors import InputError
 from influsub_al.label_studio.api import Api
 from influsub_al.labelling.state import State
+from influsub_al.local.work_folder import WorkFolder
 from influsub_al.server import routes
 from influsub_al.server.backend import Listening
+from influsub_al.sheets.batches import batches_folder
 from tests.label_studio.harness import serving
 from tests.label_studio.samples import TEXT_CONFIG, labelled, texts, topic
 
@@ -111,3 +115,19 @@ def test_a_damaged_state_says_what_to_do(tmp_path):
     (tmp_path / "state.sqlite3").write_text("not a database, " * 100)
     with pytest.raises(InputError, match="Move it away"):
         State(tmp_path)
+
+
+def test_export_of_a_file_never_passes_over_labels_from_a_local_label_studio(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    (file := tmp_path / "tickets.csv").write_text("text\nsoup\n")
+    WorkFolder(file).state.mkdir(parents=True)
+
+    def export(*more):
+        words = ["export", str(file), "--out", str(tmp_path / "labels.csv"), *more]
+        CliRunner().invoke(app, words, catch_exceptions=False)
+
+    with pytest.raises(InputError, match="those of `influsub label`"):
+        export("--precision", "0.9")
+    batches_folder(file).mkdir()
+    with pytest.raises(InputError, match=r"labels both in .*tickets\.csv\.batches and from `influsub label`"):
+        export()
