@@ -1,12 +1,14 @@
 """What a project knows before its first label: the names of its classes, and another model's guesses."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.preprocessing import normalize
 
 from influsub_al.features.pool import Pool
 from influsub_al.influence.greedy import Array
@@ -17,6 +19,8 @@ from influsub_al.models.pool_geometry import POOL_ROWS
 from influsub_al.models.priors import Prior, Prototypes, name_directions
 
 MOST_CLASSES = 2_000  # beyond these, prototypes would slow every fit down
+FEWEST_GROUPED = 3
+WORDING_WEIGHTS = (1.0, 0.7, 0.7)
 ROWS_AT_ONCE = 20_000
 TRIES = 5  # rows that are asked about for a class, before it is taken to be absent
 
@@ -67,13 +71,12 @@ class Priors:
         return Prior(head_classes(kind, labels), self._sources) if self._sources else None
 
     def _of_names(self, kind: Kind) -> Prototypes | None:
-        phrases = [phrase(kind, name) for name in kind.classes]
-        if len(set(filter(None, phrases))) < 2:
+        ways = [self.pool.name_vectors(texts) for texts in wordings(kind)]
+        if not ways or not ways[0]:
             return None
-        texts = [one or str(name) for one, name in zip(phrases, kind.classes, strict=True)]
-        if not (views := self.pool.name_vectors(texts)):
-            return None
-        self._directions = name_directions(views, self.pool.geometry.sample.shape[1])
+        width = self.pool.geometry.sample.shape[1]
+        directions = np.array([name_directions(views, width) for views in ways])
+        self._directions = normalize(np.tensordot(np.array(WORDING_WEIGHTS, np.float32), directions, 1))
         return Prototypes.of_names(self.pool.geometry, self._directions)
 
     def _of_guesses(self, kind: Kind) -> Prototypes | None:
@@ -114,8 +117,28 @@ def said_classes(guesses: Guesses) -> sp.csr_matrix:
     return sp.csr_matrix((np.ones(len(columns), np.float32), columns, ends), (len(named), len(place)))
 
 
-def phrase(kind: Kind, name: Any) -> str:
-    """A class in plain words, from its title, its name and its description. A code, as "3" or "B2", has none."""
-    parts = (kind.titles.get(name, ""), str(name), kind.descriptions.get(name, ""))
-    spaced = (re.sub(r"[\s_>]+|(?<=[a-z])(?=[A-Z][a-z])", " ", part).strip().lower() for part in parts)
-    return ": ".join(dict.fromkeys(part for part in spaced if not re.fullmatch(r"[a-z]?[\W\d]*", part)))
+def wordings(kind: Kind) -> list[list[str]]:
+    """The classes in plain words, three times over. None if the names are mere codes, as "3" or "B2" are.
+
+    An encoder is swayed by wording, so a name is also read backwards, and without a first word that
+    only groups the classes, as in "iot_coffee".
+    """
+    names = [[*dict.fromkeys(filter(None, map(_words, (kind.titles.get(one, ""), one))))] for one in kind.classes]
+    hints = [kind.descriptions.get(name, "").strip() for name in kind.classes]
+    if len({(*name, hint) for name, hint in zip(names, hints, strict=True) if name or hint}) < 2:
+        return []
+    whole = [" ".join(name).split() for name in names]
+    leading = Counter(words[0] for words in whole if len(words) > 1)
+    bare = [words[1:] if words[1:] and leading[words[0]] >= FEWEST_GROUPED else words for words in whole]
+    return [
+        [
+            ": ".join(filter(None, (" ".join(words), hint))) or str(name)
+            for words, hint, name in zip(way, hints, kind.classes, strict=True)
+        ]
+        for way in (whole, bare, [words[::-1] for words in whole])
+    ]
+
+
+def _words(name: Any) -> str:
+    spaced = re.sub(r"[\s_>]+|(?<=[a-z])(?=[A-Z][a-z])", " ", str(name)).strip().lower()
+    return "" if re.fullmatch(r"((class|label|option) ?|[a-z])?[\d\s.,+-]*", spaced) else spaced

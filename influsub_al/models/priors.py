@@ -15,9 +15,9 @@ from sklearn.preprocessing import normalize
 from influsub_al.influence.greedy import Array
 from influsub_al.models.pool_geometry import PoolGeometry
 
-MOVES = 4
-ASSIGNING_SHARPNESS = 8.0  # per standard deviation of the scores
-EVENING = 0.75  # without it, a vague name gathers the rows of many classes
+MOVES = 2
+ASSIGNING_SHARPNESS = 6.0  # per standard deviation of the scores
+EVENING = 0.9  # without it, a vague name gathers the rows of many classes
 NAME_PULL = 0.35  # keeps a prototype from wandering off to another cluster
 NAME_RADIUS = 0.6  # in units of the pool's spread, for a name that has too few rows to move
 PREDICTING_SHARPNESS = 3.0
