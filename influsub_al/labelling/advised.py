@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,8 @@ def advise(
         estimator = _classifier(own, guesses, labels)
         if len(estimator.classes_) < 2:
             return own
+        if isinstance(kind, Choices) and own and NOTHING not in guesses.labels:
+            kind = replace(kind, least=own.kind.least)  # type: ignore[attr-defined]
         y = kind.targets(labels)
         targets = (
             y

@@ -1,6 +1,7 @@
 """Learns from the answers so far, and picks the rows whose labels would teach it the most."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,11 +19,11 @@ from influsub_al.labelling.kinds import Doubts, Guess, Kind, Label, Number
 from influsub_al.labelling.model import Model, fit_model, learnable
 from influsub_al.labelling.priors import Priors
 from influsub_al.query.selection import choose_batch
-from influsub_al.rows.containers import stack_rows
 
 ROWS_PER_GUESS = 20_000
 SCALE_ROWS = 200
 WATCHED_ROWS = 1_000
+FIRST_CHOICE = 2  # rows to choose from, for each place in a first batch
 SEARCH_FROM, SEARCH_SHARE = 2, 0.2  # labels for each class, and the most of a batch
 
 
@@ -142,9 +143,31 @@ class Learner:
         """The next rows in order, by the model of the last `train`."""
         if not candidates or not size:
             return []
+        if self.model and not self.trained_on:
+            return self._first_picks(self.model.kind, candidates, size, rng)
         # A user's own estimator has a query that is made for it, and a pipeline's inputs are no matrix.
         model = self.model if self.estimator is None or not self.own else self.own
-        kind, (training, validation) = model.kind if model else kind, self.labelled()
+        picks = self._query(model, model.kind if model else kind, candidates, size, rng)
+        return self._with_search(picks, candidates)
+
+    def _first_picks(
+        self, kind: Kind, candidates: list[int], size: int, rng: np.random.Generator
+    ) -> list[Pick]:
+        """Typical rows, of as many classes as may be. Contested ones could not show that a prior is wrong."""
+        picks, seen = self._query(None, kind, candidates, FIRST_CHOICE * size, rng), Counter[Any]()
+
+        def turn(pick: Pick) -> int:
+            label = pick.guess and pick.guess[0]
+            seen[label] += 1
+            return seen[label]
+
+        ranked = iter(sorted((pick for pick in picks if not pick.is_test), key=turn))
+        return [pick if pick.is_test else next(ranked) for pick in picks[:size]]
+
+    def _query(
+        self, model: Model | None, kind: Kind, candidates: list[int], size: int, rng: np.random.Generator
+    ) -> list[Pick]:
+        training, validation = self.labelled()
 
         def inputs(keys: list[int]) -> Any:
             if isinstance(model, AdvisedModel):
@@ -176,28 +199,29 @@ class Learner:
             )
             for key, drop, near in zip(chosen, batch.drops, batch.settles, strict=True)
         ]
-        picks = self._near_copies_last(picks, candidates[:: len(candidates) // SCALE_ROWS + 1])
-        return self.with_search(picks, candidates)
+        return self._near_copies_last(picks, candidates[:: len(candidates) // SCALE_ROWS + 1])
+
+    @property
+    def trust(self) -> dict[str, float]:
+        """How far the default model follows the prototypes of the "names" and of the "guesses"."""
+        return getattr(self.own and self.own.estimator, "trust_", {})
 
     def _with_prototypes(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """To the query they are labelled rows, so that it looks where no name and no label reaches."""
-        head: Any = self.own and self.own.estimator
-        if not getattr(head, "trust_", None) or not len(head.prototypes_[0]):
+        """To the query they are labelled rows. Each counts twice, or it would look for unseen classes."""
+        if X is None or not self.own or max(self.trust.values(), default=0) < 0.5:
             return X, y
-        points, targets = head.prototypes_
-        if X is not None:  # classes that it sees only once make it spread its picks, as a first batch should
-            points, targets = np.tile(points, (2, 1)), np.tile(targets, (2, 1))
-        if isinstance(self.model, AdvisedModel):
-            points = np.pad(points, [(0, 0), (0, 2)])  # they have no guess
+        head = self.own.estimator
+        points, targets = (np.tile(part, (2, 1)) for part in head.prototypes_)
+        points = np.pad(points, [(0, 0), (0, X.shape[1] - points.shape[1])])  # they have no guess
         labels = targets.astype(int) if head.multilabel_ else head.classes_[targets.argmax(axis=1)]
-        return (points, labels) if X is None else (stack_rows([points, X]), np.concatenate([labels, y]))
+        return np.vstack([points, X]), np.concatenate([labels, y])
 
-    def with_search(self, picks: list[Pick], candidates: list[int]) -> list[Pick]:
+    def _with_search(self, picks: list[Pick], candidates: list[int]) -> list[Pick]:
         """The likeliest rows of classes that still have no label go first, and the last picks give way."""
         own, labels = self.own, self.answers.labels.values()
         if not own or len(labels) < SEARCH_FROM * len(own.kind.classes):
             return picks
-        if not getattr(own.estimator, "trust_", {}).get("names"):
+        if not self.trust.get("names"):
             return picks
         used, taken = {name for label in labels for name in own.kind.names(label)}, {one.key for one in picks}
         unused = [at for at, name in enumerate(own.kind.classes) if name not in used]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import clone
 from threadpoolctl import ThreadpoolController
 
 from influsub_al.features.pool import Pool
-from influsub_al.labelling.kinds import NOTHING, Guess, Kind, Label, Number
+from influsub_al.labelling.kinds import NOTHING, Choices, Guess, Kind, Label, Number
 from influsub_al.models.priors import Prior
 
 
@@ -65,6 +66,8 @@ def fit_model(
         estimator.fit(pool.inputs(rows), kind.targets(values))
         if len(rows) < len(keys):
             gate = clone(pool.default_model("choice")).fit(pool.features(keys), np.isin(keys, rows))
+    if isinstance(kind, Choices) and (held_out := getattr(estimator, "held_out_", None)):
+        kind = kind.tuned(expit(held_out.outputs), [values[at] for at in held_out.positions])
     model = Model(kind, pool.fitted, estimator, gate)
     model.guess(pool.inputs(pool.ready[:1]))  # some estimators only find out here that the labels are too few
     return model

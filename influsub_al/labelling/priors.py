@@ -123,7 +123,9 @@ def wordings(kind: Kind) -> list[list[str]]:
     An encoder is swayed by wording, so a name is also read backwards, and without a first word that
     only groups the classes, as in "iot_coffee".
     """
-    names = [[*dict.fromkeys(filter(None, map(_words, (kind.titles.get(one, ""), one))))] for one in kind.classes]
+    names = [
+        [*dict.fromkeys(filter(None, map(_words, (kind.titles.get(one, ""), one))))] for one in kind.classes
+    ]
     hints = [kind.descriptions.get(name, "").strip() for name in kind.classes]
     if len({(*name, hint) for name, hint in zip(names, hints, strict=True) if name or hint}) < 2:
         return []

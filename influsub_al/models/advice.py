@@ -23,10 +23,11 @@ from influsub_al.rows.containers import Rows
 
 CHANCE_FLOOR = 1e-4
 USUAL_ODDS = 3.0  # that a guess is right, before any label
-OWN_SAY, OWN_SAY_HALVED = 0.7, 20  # our model's expected weight, and the labels at which it has half of that
+OWN_SAY, OWN_SAY_HALVED = 0.7, 40  # our model's expected weight, and the labels at which it has half of that
 SURENESS_SAY = 0.7
-SPREADS = np.array([0.4, 1.5, 0.7, 1.5])  # how far labels may move each of the four weights
-MIX_UP_SPREAD, UNKNOWN_SPREAD = 0.6, 2.5  # the same for what a guess says of other classes
+SPREADS = np.array([0.2, 0.7, 0.3, 1.0])  # how far labels may move each of the four weights
+USELESS_SURPRISE = 3.0  # in log evidence, that the guesses tell nothing
+MIX_UP_SPREAD, UNKNOWN_SPREAD = 0.5, 2.5  # the same for what a guess says of other classes
 MOST_MIX_UPS, MOST_CELLS = 20_000, 1_000_000
 GUESSES_WORTH = 2.0  # labels, that a guessed number is right as it stands
 
@@ -86,7 +87,10 @@ class AdvisedClassifier(_Advised):
         return np.asarray(np.log((chances + CHANCE_FLOOR) / (1 - self.several * chances + CHANCE_FLOOR)))
 
     def fit(self, logits: Array, advice: Advice, targets: Array) -> Self:
-        """`logits` come from models that did not see the row. `targets` is 0 or 1, (rows, classes)."""
+        """`logits` come from models that did not see the row. `targets` is 0 or 1, (rows, classes).
+
+        It is fitted from two starts, that the guesses are good and that they are useless. The likelier wins.
+        """
         classes = len(self.classes_)
         rows = np.flatnonzero(advice.codes)[: MOST_CELLS // classes]
         logits, advice, targets = logits[rows].astype(float), advice.take(rows), targets[rows]
@@ -103,8 +107,8 @@ class AdvisedClassifier(_Advised):
         usual = np.pad(usual, (0, len(watched) * classes))
         said, by_code = self.said[advice.codes].toarray(), self._watched[advice.codes].T
 
-        def loss(steps: Array) -> tuple[float, Array]:
-            self._weights = usual + spreads * steps
+        def loss(steps: Array, expected: Array) -> tuple[float, Array]:
+            self._weights = expected + spreads * steps
             blended = self._blend(logits, advice)
             if self.several:
                 fit, residual = log_expit(blended * (2 * targets - 1)), expit(blended) - targets
@@ -116,9 +120,13 @@ class AdvisedClassifier(_Advised):
             slope = np.r_[slopes, (by_code @ residual).ravel()]
             return steps @ steps / 2 - fit.sum(), steps + spreads * slope
 
-        # With nothing to learn from, a left-out label shows in our model's output with the wrong sign.
-        bounds = [(-usual[0] / spreads[0], None), *[(None, None)] * (len(usual) - 1)]
-        loss(minimize(loss, np.zeros(len(usual)), jac=True, bounds=bounds, options={"maxiter": 60}).x)
+        fits = []
+        for expected, surprise in ((usual, 0.0), (np.eye(1, len(usual))[0], USELESS_SURPRISE)):
+            # With nothing to learn from, a left-out label shows in our model's output with the wrong sign.
+            bounds = [(-expected[0] / spreads[0], None), *[(None, None)] * (len(usual) - 1)]
+            best = minimize(loss, 0 * usual, (expected,), jac=True, bounds=bounds, options={"maxiter": 60})
+            fits.append((best.fun + surprise, expected + spreads * best.x))
+        self._weights = min(fits, key=lambda fit: fit[0])[1]
         return self
 
     def _blend(self, logits: Array, advice: Advice) -> Array:

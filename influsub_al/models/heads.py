@@ -250,11 +250,11 @@ class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
             if self.trust_[source.source]:
                 starts[source.places] = source.points
         scores = REGROUPING_SHARPNESS * self._guess_sharpness * self._checked_scores(rows)
-        points = pool.moved(starts, rows, evened(scores, REGROUP_EVENING * max(self.trust_.values())))
-        placed = (points != pool.centre).any(axis=1)
-        return labelled.plus(
-            points[placed], np.eye(len(points), dtype=np.float32)[placed], self._prototype_worth
-        )
+        trust = max(self.trust_.values())
+        points = pool.moved(starts, rows, evened(scores, REGROUP_EVENING * trust))
+        worth = self._prototype_worth * np.where(labelled.targets.any(axis=0), 1, trust)
+        placed = (points != pool.centre).any(axis=1) & (worth > 0)
+        return labelled.plus(points[placed], np.eye(len(points), dtype=np.float32)[placed], worth[placed])
 
     @property
     def _guess_sharpness(self) -> float:

@@ -20,7 +20,7 @@ EMPHASIS = 0.22  # the power of its variance by which each principal direction i
 EMPHASISED_WIDTHS = range(50, 1500)  # with few columns, the weak directions are not noise
 GUESSED_ROWS = 1200
 GUESS_SMOOTHING = 0.5
-LANDMARKS, LANDMARK_SPREAD = 400, 0.7
+LANDMARKS, LANDMARK_SPREAD = (200, 400), 0.7  # one for each column, within these bounds
 MAX_REACH = 4.0  # standard deviations
 FEWEST_PULLING = 5  # rows
 PULL, PULL_STEP = 2.5, 6.0  # standard deviations: the most that one row adds to a sum, and the sum's rounding
@@ -78,7 +78,7 @@ class PoolGeometry:
             return cls(sample[:SPARSE_POOL_ROWS], views=views)
         moments, width = Moments.of(sample), sample.shape[1]
         centre = moments.centre
-        draws = LANDMARK_SPREAD * rng.normal(size=(LANDMARKS, width))
+        draws = LANDMARK_SPREAD * rng.normal(size=(np.clip(width, *LANDMARKS), width))
         if width >= EMPHASISED_WIDTHS.stop:
             return cls(
                 sample, centre, None, (centre + draws * moments.deviations()).astype(np.float32), views

@@ -82,7 +82,7 @@ class Prototypes:
         evidence = np.log(np.outer(SHARES, by_prior) + np.outer(1 - SHARES, by_size) + 1e-12).sum(axis=1)
         evidence[0] += np.log(len(SHARES) * USELESS_AT_FIRST / (1 - USELESS_AT_FIRST))
         share = softmax(evidence) @ SHARES
-        return float(np.clip((share - NO_TRUST) / (FULL_TRUST - NO_TRUST), 0, 1))
+        return float(np.clip((share - NO_TRUST) / (FULL_TRUST - NO_TRUST), 0, 1) ** 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
