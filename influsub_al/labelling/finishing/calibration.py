@@ -11,11 +11,11 @@ from influsub_al.influence.losses import Floats
 from influsub_al.labelling.finishing.terms import Terms
 from influsub_al.labelling.history import Outcome
 
-# A logistic regression. Its terms: the margin, a constant, and the margin times the log of the model's age,
-# because a margin comes to mean more as the model improves.
-PRIOR = np.array([5.0, 0.0, 0.7])
-PRIOR_PRECISION = np.diag([0.25, 2.0, 4.0])
-LATEST = 400
+# A logistic regression. Its terms: the margin; a constant; the margin's square, which lets the random picks
+# say how sure the sure rows are; and the margin by the model's age, since it comes to mean more.
+PRIOR = np.array([5.0, 0.0, 0.0, 0.5])
+PRIOR_PRECISION = np.diag([0.25, 2.0, 0.06, 4.0])
+LEAST_SLOPE = 0.5
 
 
 def scaled(margins: Floats) -> Floats:
@@ -28,6 +28,7 @@ def scaled(margins: Floats) -> Floats:
 class Calibration:
     slope: float
     shift: float
+    bend: float
     hit_rate: float  # the share of the recent picks on which the model was wrong
     outcomes: int
 
@@ -38,18 +39,28 @@ class Calibration:
         ]
         margins, then, wrong = np.array(known, dtype=float).reshape(-1, 3).T
         recency = np.minimum((then + 1) / (labels + 1), 1)
-        X, fitted = np.column_stack([-margins, np.ones(len(known)), -margins * np.log(recency)]), PRIOR
-        for _ in range(20):
-            chances = expit(X @ fitted)
-            gradient = X.T @ (recency * (chances - wrong)) + PRIOR_PRECISION @ (fitted - PRIOR)
-            hessian = (X.T * recency * chances * (1 - chances)) @ X + PRIOR_PRECISION
-            step = np.linalg.solve(hessian, gradient)
-            fitted = fitted - step / max(1.0, float(np.abs(step).max()) / 2)  # Newton can overshoot
+        X = np.column_stack(
+            [-margins, np.ones(len(known)), -(margins.clip(0) ** 2), -margins * np.log(recency)]
+        )
+        fitted = _regress(X, wrong, recency, PRIOR, PRIOR_PRECISION)
+        if fitted[0] < LEAST_SLOPE:  # held there, so that the other terms make up for it
+            held = np.diag([1e6, *PRIOR_PRECISION.diagonal()[1:]])
+            fitted = _regress(X, wrong, recency, np.r_[LEAST_SLOPE, PRIOR[1:]], held)
         hit_rate = (recency**2 @ wrong + 1) / (recency @ recency + 2)
-        # Where errors have run dry, the fit still remembers them. The latest picks correct that.
-        expected = expit(X[-LATEST:] @ fitted).sum()
-        shift = fitted[1] + np.log((wrong[-LATEST:].sum() + 3) / (expected + 3))
-        return cls(max(float(fitted[0]), 0.1), float(shift), float(hit_rate), len(known))
+        slope, shift, bend, _ = fitted.tolist()
+        return cls(slope, shift, bend, float(hit_rate), len(known))
 
     def __call__(self, margins: Floats) -> Floats:
-        return np.asarray(expit(self.shift - self.slope * margins))
+        if self.bend < 0:  # a wider margin never makes an error likelier
+            margins = np.minimum(margins, -self.slope / (2 * self.bend))
+        return np.asarray(expit(self.shift - self.slope * margins - self.bend * margins.clip(0) ** 2))
+
+
+def _regress(X: Floats, wrong: Floats, weights: Floats, prior: Floats, precision: Floats) -> Floats:
+    fitted = prior
+    for _ in range(30):
+        chances = expit(X @ fitted)
+        gradient = X.T @ (weights * (chances - wrong)) + precision @ (fitted - prior)
+        step = np.linalg.solve((X.T * weights * chances * (1 - chances)) @ X + precision, gradient)
+        fitted = fitted - step / max(1.0, float(np.abs(step).max()))  # Newton can overshoot
+    return fitted

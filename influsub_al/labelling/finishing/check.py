@@ -44,8 +44,11 @@ class Check:
     def is_audit(self) -> bool:
         return self.origin != "loop"
 
-    def draw(self, count: int, sizes: Floats, rng: np.random.Generator) -> None:
-        """Draws rows one after another, with chances in proportion to size. Size 0 is out for good."""
+    def draw(self, count: int, sizes: Floats, rng: np.random.Generator, boldness: float = 1) -> None:
+        """Draws rows one after another, with chances in proportion to size. Size 0 is out for good.
+
+        A `boldness` under 1 lowers their floor, so that they count for less either way.
+        """
         self.left[(sizes == 0) & (self.left == NEVER)] = len(self.drawn)
         population = np.flatnonzero(self.left == NEVER)
         if not (count := min(count, len(population))):
@@ -55,8 +58,8 @@ class Check:
         totals = sizes.sum() - np.cumsum(sizes[order]) + sizes[order]
         self.left[population[order]] = len(self.drawn) + 1 + np.arange(count)
         self.drawn += population[order].tolist()
-        self.floors += (sizes.min() / totals).tolist()
-        self.weights += (sizes.min() / sizes[order]).tolist()
+        self.floors += (boldness * sizes.min() / totals).tolist()
+        self.weights += (boldness * sizes.min() / sizes[order]).tolist()
 
     def save(self, state: State) -> None:
         frozen = {"keys": self.keys.tolist(), "digests": self.digests, "guesses": self.guesses}

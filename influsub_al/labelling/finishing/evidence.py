@@ -1,7 +1,7 @@
 """The one test behind every accepted label. docs/finishing.md has its proof.
 
-Draw t takes one row from a population in which m[t] of the frozen labels are wrong. The least likely row has
-the chance floor[t], and the row that came had the chance floor[t] / weight[t]. For any stake s below 1,
+Draw t takes one row from a population in which m[t] of the frozen labels are wrong. No row's chance is
+under floor[t], and the row that came had the chance floor[t] / weight[t]. For any stake s below 1,
 
     (1 - s * weight[t] * wrong[t]) / (1 - s * floor[t] * m[t])
 

@@ -25,7 +25,7 @@ CORRECTING_PACE, CORRECTING_LABELS = 0.3, 200  # once a label teaches this littl
 FREEZE_AHEAD = 0.6  # freeze once the corrections still to make are this share of the draws
 # A young model is overrated and learns fast. So it first gets this many labels for each draw, up to a limit.
 PATIENCE, PATIENT_LABELS = 1.3, 300
-FEWEST_DRAWN = 0.2  # of a batch, while checking: the draws also show how many errors are left
+FEWEST_DRAWN = 0.05  # of a batch, while checking: the draws also show how many errors are left
 DISPUTED_SHARE, REFREEZE_SAVING = 0.05, 0.6  # of the labels that a running check still needs
 
 
@@ -104,7 +104,7 @@ class Finisher:
         ahead = sum(check.left[at] > verdict.reached for at in verdict.waiting)
         sizes, drawn_before = np.zeros(len(check.keys)), len(check.drawn)
         sizes[np.searchsorted(check.keys, frozen.keys)] = onward.sizes(frozen.chances, verdict.terms)
-        check.draw(max(int(np.ceil(share * size)) - ahead, 0), sizes, rng)
+        check.draw(max(int(np.ceil(share * size)) - ahead, 0), sizes, rng, onward.boldness(verdict.terms))
         check.save_draws(self.checks.state)
 
         waiting = check.keys[[*verdict.waiting, *check.drawn[drawn_before:]]].tolist()

@@ -9,7 +9,9 @@ from influsub_al.labelling.finishing.outlook import Prospect
 from influsub_al.labelling.finishing.terms import Terms
 
 OTHER_PRECISIONS = (0.9, 0.95, 0.99)
-SPREAD, SLACK = 1.9, 0.15
+# The errors left, as multiples of their estimate. That tends to run high.
+FEWEST, LIKELY, MOST = 0.45, 0.8, 1.3
+SLACK = 0.18  # for the luck of the draws
 
 
 def pace_of_learning(errors: float, labels: int, hit_rate: float) -> float:
@@ -22,14 +24,20 @@ def pace_of_learning(errors: float, labels: int, hit_rate: float) -> float:
 
 def forecast(prospect: Prospect, goal: Terms, answered: int) -> dict[str, Any]:
     """Totals, counting the rows that are answered already."""
-    needed = prospect.route(goal).labels
+
+    def total(terms: Terms, factor: float) -> int:
+        return (
+            answered + replace(prospect, chances=np.minimum(factor * prospect.chances, 1)).route(terms).labels
+        )
+
+    middle, most = total(goal, LIKELY), answered + len(prospect.chances)
     return {
         "precision": goal.precision,
-        "total": answered + needed,
-        "low": answered + int(needed / SPREAD),
-        "high": answered + min(int(needed * SPREAD + SLACK * answered), len(prospect.chances)),
+        "total": middle,
+        "low": max(min(total(goal, FEWEST), int((1 - SLACK) * middle)), answered),
+        "high": min(max(total(goal, MOST), int((1 + SLACK) * middle)), most),
         "instead": [
-            {"precision": other, "total": answered + prospect.route(replace(goal, precision=other)).labels}
+            {"precision": other, "total": total(replace(goal, precision=other), LIKELY)}
             for other in OTHER_PRECISIONS
             if other != goal.precision
         ],

@@ -39,8 +39,14 @@ class Prospect:
 
     def sizes(self, chances: Floats, terms: Terms) -> Floats:
         """Doubtful rows are drawn more often, which finds errors and steadies the test. None is neglected."""
-        allowed = min(1 - terms.precision, (terms.cap(self.outside_largest) + 1) / len(self.chances))
-        return chances + EVENNESS * allowed
+        return chances + EVENNESS * self._allowed_rate(terms)
+
+    def boldness(self, terms: Terms) -> float:
+        """While many errors are still to be corrected, a draw is mostly noise."""
+        return min(self._allowed_rate(terms) / max(float(self.chances.mean()), 1e-9), 1)
+
+    def _allowed_rate(self, terms: Terms) -> float:
+        return min(1 - terms.precision, (terms.cap(self.outside_largest) + 1) / len(self.chances))
 
     def route(self, terms: Terms) -> Route:
         """The number of corrections that makes the total least. Each one widens the margin that is tested."""

@@ -50,7 +50,7 @@ class Survey:
     def corrections(self, count: int, endangered: Collection[Any], excluded: Collection[int]) -> list[Pick]:
         """The likeliest errors; first those that may belong to an endangered class."""
         wanted = [at for at, name in enumerate(self.model.kind.classes) if name in endangered]
-        order = np.argsort(-self.chances - np.isin(self.doubts.rivals, wanted), kind="stable")
+        order = np.lexsort([self.margins, ~np.isin(self.doubts.rivals, wanted)])
         keys = [self.keys[at] for at in order[: count + len(excluded)] if self.keys[at] not in excluded]
         return [Pick(key, "correction", guess) for key, guess in self.learner.guess(keys[:count]).items()]
 
