@@ -100,7 +100,8 @@ class Finisher:
         """Draws and corrections in turn, in the proportion that the cheapest route has."""
         check, route = verdict.check, onward.route(verdict.terms)
         endangered = verdict.endangered(verdict.whole)
-        share = 0.5 if endangered else max(route.draws / max(route.labels, 1), FEWEST_DRAWN)
+        draws = max(route.draws, verdict.draws_owed, 1)
+        share = 0.5 if endangered else max(draws / (draws + route.corrections), FEWEST_DRAWN)
         ahead = sum(check.left[at] > verdict.reached for at in verdict.waiting)
         sizes, drawn_before = np.zeros(len(check.keys)), len(check.drawn)
         sizes[np.searchsorted(check.keys, frozen.keys)] = onward.sizes(frozen.chances, verdict.terms)

@@ -21,7 +21,11 @@ class Standing:
         self.accepted_count = sum(map(len, accepted))
         settled = np.concatenate([np.fromiter(checks.answers.all, np.int64), *accepted])
         self.open = np.union1d(np.setdiff1d(checks.pool.keys, settled), self.sample).astype(np.int64)
-        self.was_voided = bool(checks.all) and checks.is_void(checks.all[-1], kind)
+        self.was_voided = (
+            bool(len(self.open))
+            and not self.accepting
+            and any(checks.is_void(one, kind) for one in checks.all)
+        )
 
     def accepted(self) -> dict[int, Guess]:
         """They are the frozen labels: a check says nothing about a later model."""

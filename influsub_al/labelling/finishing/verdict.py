@@ -18,6 +18,8 @@ from influsub_al.labelling.kinds import Kind, Label, Number
 TIERS = (0.9, 0.75, 0.6, 0.45, 0.3)  # an audit that cannot accept all rows tries these shares of the surest
 FEWEST_MISSES = 2  # one draw stands for dozens of rows, so a single miss says little about a class
 LOST_SHARE = 0.5
+SMALL_SHARE = 1 / 6  # of an even share of the rows
+SEARCHING_DRAWS = 350  # enough to meet a class of 2% twice, nearly always
 
 
 def outside_largest(kind: Kind, labels: Counter[Label]) -> float:
@@ -61,10 +63,20 @@ class Verdict:
         return not self.check.is_audit and self.threshold is None and bool(self.open.any())
 
     @cached_property
+    def draws_owed(self) -> int:
+        """A small class may only look small because the model misses it, which a few draws would not show."""
+        kept = count_classes(self.kind, self.labels_if_accepted(self.whole))
+        small = SMALL_SHARE * kept.total() / max(len(kept), 1)
+        # Of two classes, the cap on the errors already guards the smaller.
+        if self.check.is_audit or len(kept) < 3 or min(kept.values()) >= small:
+            return 0
+        return max(min(SEARCHING_DRAWS, len(self.open) // 3) - self.reached, 0)
+
+    @cached_property
     def threshold(self) -> float | None:
         """The confidence from which the frozen labels are accepted, or None."""
         check, risk = self.check, self.risk
-        if not self.stands:
+        if not self.stands or self.draws_owed:
             return None
         if check.origin == format_1.ORIGIN:
             return format_1.threshold(check, self.right)
