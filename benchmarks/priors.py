@@ -5,6 +5,7 @@ Each seed splits the rows anew.
 """
 
 import argparse
+import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -128,6 +129,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, default=300)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "influsub" / "benchmarks")
     args = parser.parse_args()
+    warnings.filterwarnings("ignore", "The number of unique classes")  # in a first batch
     cache, savings = State(args.cache), {}
     for name in args.sets:
         data, means = load(args.data, name), {}

@@ -53,12 +53,16 @@ def serve(
     embedding: Annotated[
         str | None, Option(metavar="FIELD", help="Learn from the list of numbers in this field.")
     ] = None,
+    guess: Annotated[
+        str | None, Option(metavar="FIELD", help="Another model's label. Default: the project's predictions.")
+    ] = None,
+    guess_confidence: Annotated[str | None, Option(metavar="FIELD", help="How sure that model was.")] = None,
     text_encoder: Annotated[
-        str, Option(help="english, multilingual, tfidf (no download) or a fastembed model.")
+        str, Option(help="english, multilingual, tfidf (no download) or Hugging Face models, with commas.")
     ] = "english",
     image_encoder: Annotated[
-        str, Option(help="dinov2, pixels (no download) or a transformers model.")
-    ] = "dinov2",
+        str, Option(help="dinov2, siglip, pixels (no download) or Hugging Face models, with commas.")
+    ] = "dinov2,siglip",
     model: Annotated[
         str | None, Option(metavar="MODULE:NAME", help="Your scikit-learn estimator, for our features.")
     ] = None,
@@ -100,6 +104,8 @@ def serve(
         control=control,
         fields=field or [],
         embedding=embedding,
+        guess=guess,
+        guess_confidence=guess_confidence,
         text_encoder=text_encoder,
         image_encoder=image_encoder,
         model=model,

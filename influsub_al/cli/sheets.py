@@ -13,6 +13,8 @@ from influsub_al.cli.shared import Tolerance, read_precision
 from influsub_al.cli.tables import (
     TARGETS,
     File,
+    GuessConfidence,
+    GuessOption,
     Header,
     Ignore,
     LabelsAre,
@@ -40,6 +42,8 @@ def next_batch(
     size: Annotated[
         int | None, typer.Option(min=1, max=100_000, metavar="N", help="Rows in a batch. Default: 50.")
     ] = None,
+    guess: GuessOption = None,
+    guess_confidence: GuessConfidence = None,
     task: TaskOption = None,
     precision: Annotated[
         str | None,
@@ -59,6 +63,8 @@ def next_batch(
         "classes": [] if task == LabelsAre.numbers and not classes else _class_names(classes),
         "target": TARGETS.get(task),
         "label": label,
+        "guess": guess,
+        "guess_confidence": guess_confidence,
         "size": size,
         "tolerance": tolerance,
         "ignore": None if ignore is None else [name for name in ignore if name],
@@ -70,6 +76,12 @@ def next_batch(
     with _opened(file, options, precision) as source:
         batch = source.next_batch()
         status = source.labeller.status()
+    from influsub_al.labelling.prior_facts import describe_priors, describe_unused
+
+    for line in filter(
+        None, (status["encoders"]["hint"], *describe_unused(status), *describe_priors(status))
+    ):
+        typer.echo(line, err=True)
     for line in filter(None, (status["finish"]["voided"], status["finish"]["text"])):
         typer.echo(line)
     if latest := status["trend"]["latest"]:

@@ -53,7 +53,13 @@ Header = Annotated[
 ]
 TextEncoderOption = Annotated[
     str | None,
-    typer.Option(help="english (the default), multilingual, tfidf (no download) or a fastembed model."),
+    typer.Option(help="english (the default), multilingual, tfidf (no download) or Hugging Face models."),
+]
+GuessOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="A column that holds another model's labels.")
+]
+GuessConfidence = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="A column that says how sure that model was.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -79,6 +85,8 @@ def simulate(
     finish_rows: Annotated[
         int, typer.Option(min=100, metavar="N", help="The most rows on which to count the labels to finish.")
     ] = 2000,
+    guess: GuessOption = None,
+    guess_confidence: GuessConfidence = None,
     task: TaskOption = None,
     metric: MetricOption = None,
     ignore: Ignore = None,
@@ -92,7 +100,7 @@ def simulate(
     plot = plot or Path(f"{file.name.removesuffix('.gz').rsplit('.', 1)[0]}-simulation.png")
     check_destination(plot, file)
     goal = read_precision(precision)
-    _, examples, target = _read(file, label, task, ignore, encoding, header)
+    table, examples, target = _read(file, label, task, ignore, encoding, header, (guess, guess_confidence))
 
     # Only now, so that a file is refused without a wait for scikit-learn.
     from joblib import cpu_count
@@ -103,12 +111,18 @@ def simulate(
     from influsub_al.simulation.summary import check_plot_format
 
     check_plot_format(plot)
+    guesses, confidence = (
+        table.cells[table.column(name)].iloc[examples.positions] if name else None
+        for name in (guess, guess_confidence)
+    )
     estimator = load_estimator(model, str(Path.cwd())) if model else None
     with progress_bars() as stages:
         result = simulation.simulate(
             examples.features,
             examples.labels,
             target=target,
+            guesses=guesses,
+            confidence=confidence,
             model=estimator,
             precision=goal,
             tolerance=tolerance,
@@ -191,11 +205,12 @@ def _read(
     ignore: list[str] | None,
     encoding: str,
     header: bool | None,
+    guessed: tuple[str | None, ...] = (),
 ) -> tuple["Table", "Examples", "Target"]:
     from influsub_al.tables import labelled_examples, read_table
 
     table = read_table(file, encoding=encoding, ignore=ignore or (), header=header, label=label)
-    examples = labelled_examples(table, label, TARGETS.get(task))
+    examples = labelled_examples(table, label, TARGETS.get(task), guessed)
     if examples.target == "set":
         raise InputError(
             f"Column {table.column(label)!r} holds several labels a row, which this command does not take. "

@@ -52,7 +52,7 @@ class ImageEncoder:
 
     def encode_names(self, names: Sequence[str], *, half_the_cores: bool = False) -> NDArray[np.float32]:
         """Where photos of these things would lie. The vectors are empty if the model reads no text."""
-        if self.name == PIXELS or not hasattr(load_network(self.name).model, "get_text_features"):
+        if self.name == PIXELS or load_network(self.name).tokenizer is None:
             return np.zeros((len(names), 0), np.float32)
         return load_network(self.name).read([CAPTION.format(name) for name in names])
 
@@ -76,6 +76,7 @@ def image_encoders(names: str) -> tuple[ImageEncoder, ...]:
 class Network:
     model: Any
     processor: Any
+    tokenizer: Any  # None for a model that reads no text
     has_trained_pooler: bool
 
     def run(self, pixels: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -88,12 +89,10 @@ class Network:
 
     def read(self, texts: list[str]) -> NDArray[np.float32]:
         import torch
-        from transformers import AutoTokenizer
 
-        tokenizer = AutoTokenizer.from_pretrained(self.model.name_or_path)
         # SigLIP reads its last position, so it needs the padding that it was trained with.
         length = self.model.config.text_config.max_position_embeddings
-        tokens = tokenizer(
+        tokens = self.tokenizer(
             texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
         )
         with torch.inference_mode():
@@ -115,14 +114,15 @@ def load_network(name: str) -> Network:
     try:
         with needs_extra(devices.EXTRA):
             import torch  # noqa: F401
-            from transformers import AutoImageProcessor, AutoModel
+            from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
         model, report = AutoModel.from_pretrained(name, use_safetensors=True, output_loading_info=True)
         # transformers fills in missing weights at random, anew at each load.
         if untrained := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise ValueError(f"Its file has no weights for {untrained[0]}.")
         model = model.float().eval().to(devices.best_device())
-        return Network(model, AutoImageProcessor.from_pretrained(name), not report["missing_keys"])
+        tokenizer = AutoTokenizer.from_pretrained(name) if hasattr(model, "get_text_features") else None
+        return Network(model, AutoImageProcessor.from_pretrained(name), tokenizer, not report["missing_keys"])
     except (OSError, ValueError, ImportError) as error:
         raise InputError(
             f"The image encoder {name} could not be loaded. {error}\n"

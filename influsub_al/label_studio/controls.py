@@ -67,7 +67,9 @@ class Control:
     def kind_for(self, labels: Iterable[Label]) -> Kind:
         """A taxonomy allows several paths, but most projects only ever choose one."""
         if self.tag == "taxonomy" and any(len(self.kind.names(label)) > 1 for label in labels):
-            return Choices(self.kind.classes, self.kind.titles, mostly_one=True)
+            return Choices(
+                self.kind.classes, self.kind.titles, mostly_one=True, descriptions=self.kind.descriptions
+            )
         return self.kind
 
     def read(self, result: Any) -> Answer:

@@ -9,6 +9,7 @@ from influsub_al.features.fields import Row, digest
 from influsub_al.label_studio.api import Api, Json, timestamp, where
 from influsub_al.label_studio.questions import Config
 from influsub_al.labelling.answers import Answer
+from influsub_al.labelling.guesses import Given
 
 LIGHT = "id,updated_at,total_annotations,cancelled_annotations"
 FULL = f"{LIGHT},data,annotations,result,was_cancelled,ground_truth,completed_by,updated_by,parent_prediction"
@@ -24,6 +25,7 @@ class Copy:
     digest: str
     stamp: tuple[str, int]  # when it last changed, and how many annotations it has
     answer: Answer | None
+    guess: Given | None
     data: Json  # all its fields, if the mirror keeps them
 
 
@@ -31,6 +33,7 @@ class Copy:
 class Changes:
     rows: dict[int, Row] = field(default_factory=dict)  # of new and edited tasks
     answers: dict[int, Answer | None] = field(default_factory=dict)
+    guesses: dict[int, Given | None] = field(default_factory=dict)
     removed: set[int] = field(default_factory=set)
 
 
@@ -92,6 +95,7 @@ class Mirror:
             del self.tasks[gone]
             self.changes.rows.pop(gone, None)
             self.changes.answers.pop(gone, None)
+            self.changes.guesses.pop(gone, None)
             self.changes.removed.add(gone)
 
     def _read_changed(self, listed: Iterable[Json]) -> None:
@@ -108,13 +112,17 @@ class Mirror:
         row, old = self.config.row(task["data"]), self.tasks.get(key)
         answer = self.config.control.settle(annotations)
         data = task["data"] if self._keep_data else {}
-        new = self.tasks[key] = Copy(digest(row), _stamp(task), answer, data)
+        new = self.tasks[key] = Copy(
+            digest(row), _stamp(task), answer, self.config.guess_in(task["data"]), data
+        )
         if annotations and not (old and old.answer):
             self._recent.append(timestamp(max(one["updated_at"] for one in annotations)))
         if not old or old.digest != new.digest:
             self.changes.rows[key] = row
         if answer != (old and old.answer):
             self.changes.answers[key] = answer
+        if new.guess != (old and old.guess):
+            self.changes.guesses[key] = new.guess
 
     def forget_changes(self) -> None:
         self.changes = Changes()

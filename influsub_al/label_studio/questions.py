@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from influsub_al.errors import InputError
-from influsub_al.features.fields import VARIABLE, Field, Form, Row, row_of
+from influsub_al.features.fields import VARIABLE, Field, Form, Row, look_up, row_of
 from influsub_al.label_studio.controls import Condition, Control
+from influsub_al.labelling.guesses import Given
 from influsub_al.labelling.kinds import Choice, Choices, Kind, Number
 
 CONTROLS = ("choices", "taxonomy", "rating", "number")
@@ -33,6 +34,11 @@ SUPPORTED_INPUTS = (
 class Config:
     fields: tuple[Field, ...]
     control: Control
+    guess: str | None = None  # the fields that hold another model's label, and its confidence
+    guess_confidence: str | None = None
+
+    def guess_in(self, data: Mapping[str, Any]) -> Given | None:
+        return Given.of(*(name and look_up(data, name) for name in (self.guess, self.guess_confidence)))
 
     def row(self, data: Mapping[str, Any]) -> Row:
         """A task's data as the columns that the model sees."""
@@ -62,6 +68,16 @@ def read_config(
     if not fields:
         raise InputError(f"The labelling config shows no field of the task. {SUPPORTED_INPUTS}")
     return Config(tuple(fields.values()), learnt)
+
+
+def with_guesses(config: Config, xml: str, guess: str | None, confidence: str | None) -> Config:
+    shown = VARIABLE.findall(xml)
+    if guess and any(guess == name or guess.startswith((f"{name}.", f"{name}[")) for name in shown):
+        raise InputError(
+            f"The labelling config shows {guess!r}, so annotators would see the guess on the random picks "
+            "that test it. Take it out of the config: the other tasks get a pre-label."
+        )
+    return replace(config, guess=guess, guess_confidence=confidence)
 
 
 def _choose_control(
@@ -126,6 +142,16 @@ def _paths(parent: Element) -> dict[tuple[str, ...], str]:
     return paths
 
 
+def _hints(parent: Element, above: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Each option's name, with the text that people see when they point at it."""
+    for child in parent:
+        is_option = child.tag.lower() == "choice"
+        path = (*above, child.get("alias") or child.get("value", "")) if is_option else above
+        if is_option and (hint := child.get("hint")):
+            yield " > ".join(path), hint
+        yield from _hints(child, path)
+
+
 def _read_control(root: Element, element: Element, controls: list[Element]) -> Control:
     tag, paths = element.tag.lower(), _paths(element)
     conditional = [one for one in _around(root, element) if one.get("visiblewhen", "").startswith("choice-")]
@@ -142,6 +168,7 @@ def _read_control(root: Element, element: Element, controls: list[Element]) -> C
         kind = Choices(tuple(titles), titles)
     else:
         kind = Choice(tuple(titles), titles, optional or tag == "taxonomy" or len(paths) == 1)
+    kind = replace(kind, descriptions=dict(_hints(element)))
     siblings = tuple(other.attrib["name"] for other in controls if other is not element)
     to_name = element.attrib["toname"].split(",")[0].strip()
     return Control(tag, element.attrib["name"], to_name, paths, kind, conditions, siblings)

@@ -5,11 +5,11 @@ a set of predictions under a new version, and one change of that setting swaps i
 """
 
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from influsub_al.label_studio import versions
 from influsub_al.label_studio.api import Api, Json
-from influsub_al.label_studio.versions import ACCEPTED, OURS, ROUND, list_versions, number_of
+from influsub_al.label_studio.versions import ACCEPTED, ROUND, list_versions, number_of
 
 HEAD = 10
 
@@ -66,20 +66,6 @@ class Queue:
                     self._kept.add(name)
                 return True
         return False
-
-
-def own_predictions(api: Api, tasks: Sequence[int], shown_before: str | None) -> dict[int, list[Json]]:
-    """What each task would show without us: the project's former version, or else the latest."""
-    if all(one.name.startswith(OURS) for one in list_versions(api)):
-        return {}
-    results = {}
-    for task in api.tasks_by_id("id,predictions", tasks):
-        if theirs := [
-            one for one in task["predictions"] if not (one["model_version"] or "").startswith(OURS)
-        ]:
-            result = max(theirs, key=lambda one: (one["model_version"] == shown_before, one["id"]))["result"]
-            results[task["id"]] = [item for item in result or [] if isinstance(item, dict)]
-    return results
 
 
 def write_accepted(api: Api, labels: Mapping[int, tuple[list[Json], float | None]]) -> str:

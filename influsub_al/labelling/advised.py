@@ -31,6 +31,9 @@ class AdvisedModel(Model):
     def inputs(self, pool: Pool, keys: Sequence[int]) -> Any:
         return pool.inputs(keys) if self.own else None, self.guesses.advice(keys)
 
+    def matrix(self, pool: Pool, keys: Sequence[int]) -> Any:
+        return self.guesses.advice(keys).beside(pool.features(keys))
+
     def guess(self, X: Any) -> list[Guess]:
         guesses = self.kind.guess(self.estimator, X)
         return self.own.gated(guesses, X[0]) if self.own else guesses
@@ -80,13 +83,19 @@ def _classifier(own: Model | None, guesses: Guesses, labels: Sequence[Label]) ->
     kind, said = guesses.kind, said_classes(guesses)
     several = isinstance(kind, Choices)
     known = [] if not own else own.kind.classes if several else own.estimator.classes_.tolist()
+    if several and len(kind.classes) == 1:  # as in the targets, a second column says that it does not apply
+        said = sp.hstack([said, _says_nothing(guesses)], "csr", np.float32)
+        return AdvisedClassifier(own and own.estimator, np.arange(2), np.arange(2), said, several)
     if not several and (NOTHING in (*labels, *guesses.labels) or "" in known):
-        says_nothing = sp.csr_matrix([[label == NOTHING] for label in guesses.labels])
-        said, labels = sp.hstack([said, says_nothing], "csr", np.float32), [NOTHING]
+        said, labels = sp.hstack([said, _says_nothing(guesses)], "csr", np.float32), [NOTHING]
     place = {str(name): at for at, name in enumerate([*kind.classes, ""])}
     place |= {name: at for at, name in enumerate(kind.classes)}
     columns = np.array([place[name] for name in known], np.intp)
     return AdvisedClassifier(own and own.estimator, head_classes(kind, labels), columns, said, several)
+
+
+def _says_nothing(guesses: Guesses) -> sp.csr_matrix:
+    return sp.csr_matrix([[label == NOTHING] for label in guesses.labels])
 
 
 def _held_out(own: Model | None, pool: Pool, keys: list[int], labels: list[Label]) -> tuple[Positions, Array]:
@@ -101,7 +110,7 @@ def _held_out(own: Model | None, pool: Pool, keys: list[int], labels: list[Label
             outputs, axis=1
         )
     X, y = pool.inputs(keys), own.kind.targets(labels)
-    width = () if is_number else (len(own.kind.classes if several else own.estimator.classes_),)
+    width = () if is_number else (y.shape[1] if several else len(own.estimator.classes_),)
     outputs, tested = np.zeros((len(keys), *width)), np.zeros(len(keys), bool)
     for fold in np.array_split(order, FOLDS):
         with suppress(ValueError):  # too few labels are left for this estimator

@@ -125,7 +125,7 @@ class _Reader:
     def label(self, value: Any, *, nearly: bool) -> Label | None:
         if isinstance(self._kind, Number):
             return _number(value[0] if isinstance(value, tuple) and len(value) == 1 else value)
-        if value == ():
+        if value in ((), "[]"):
             return () if self._kind.optional else None
         is_whole = not isinstance(value, tuple) and self._name(value, nearly=False) is not None
         parts = [value] if is_whole else _parts(value, self._kind)

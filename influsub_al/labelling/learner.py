@@ -170,9 +170,7 @@ class Learner:
         training, validation = self.labelled()
 
         def inputs(keys: list[int]) -> Any:
-            if isinstance(model, AdvisedModel):
-                return model.guesses.advice(keys).beside(self.pool.features(keys))
-            return self.pool.inputs(keys) if model else self.pool.features(keys)
+            return model.matrix(self.pool, keys) if model else self.pool.features(keys)
 
         def examples(keys: list[int]) -> tuple[Any, Any]:
             keys, labels = learnable(kind, keys, self.labels(keys))

@@ -24,6 +24,10 @@ class Model:
     def inputs(self, pool: Pool, keys: Sequence[int]) -> Any:
         return pool.inputs(keys)
 
+    def matrix(self, pool: Pool, keys: Sequence[int]) -> Any:
+        """The inputs in a form that a query can take rows from."""
+        return pool.inputs(keys)
+
     def guess(self, X: Any) -> list[Guess]:
         return self.gated(self.kind.guess(self.estimator, X), X)
 

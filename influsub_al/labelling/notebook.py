@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from html import escape
 from typing import Any
 
+from influsub_al.labelling.prior_facts import describe_priors
 from influsub_al.labelling.status import describe_gaps
 from influsub_al.rows.containers import OnProgress
 
@@ -15,7 +16,7 @@ def as_html(status: dict[str, Any]) -> str:
     finish, trend = status["finish"], status["trend"]
     done = finish["by_people"] + finish["passed_over"]
     needed = finish["forecast"]["needed"] if finish["forecast"] else finish["open"]
-    lines = describe_gaps(status, "row")
+    lines = [*describe_priors(status), *describe_gaps(status, "row"), status["encoders"]["hint"]]
     if latest := trend["latest"]:
         style = ".3g" if status["kind"] == "number" else ".0%"
         value, low, high = (format(latest[part], style) for part in ("value", "low", "high"))

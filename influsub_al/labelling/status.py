@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from influsub_al.labelling import prior_facts
 from influsub_al.labelling.finishing.evidence import LEVEL
 from influsub_al.labelling.finishing.progress import progress
 from influsub_al.labelling.intervals import mean_interval, share_interval
@@ -72,6 +73,8 @@ def snapshot(labeller: "Labeller", link: Callable[[int], str] | None) -> Facts:
         "classes": [
             {"label": bar, "count": count} for bar, count in kind.tally(list(answers.labels.values()))
         ],
+        "priors": prior_facts.priors(labeller),
+        "encoders": prior_facts.encoders(labeller.learner),
         "trend": _trend(labeller),
         "settling": _settling(rounds),
         "next": [
@@ -112,7 +115,7 @@ def describe_gaps(status: Facts, noun: str) -> list[str]:
     if unusable := status["tasks"]["unusable"]:
         lines.append(f"{unusable:,} {noun}(s) cannot be read, so they get no guess and are left for people:")
         lines += [f"  {such_as([one])}: {one['reason']}" for one in status["problems"][:3]]
-    return lines
+    return lines + prior_facts.describe_unused(status)
 
 
 def _trend(labeller: "Labeller") -> Facts:

@@ -24,7 +24,7 @@ from influsub_al.rows.containers import Rows
 CHANCE_FLOOR = 1e-4
 USUAL_ODDS = 3.0  # that a guess is right, before any label
 OWN_SAY, OWN_SAY_HALVED = 0.7, 40  # our model's expected weight, and the labels at which it has half of that
-SURENESS_SAY = 0.7
+SURENESS_SAY, LEAST_SAY = 0.7, 0.1
 SPREADS = np.array([0.2, 0.7, 0.3, 1.0])  # how far labels may move each of the four weights
 USELESS_SURPRISE = 3.0  # in log evidence, that the guesses tell nothing
 MIX_UP_SPREAD, UNKNOWN_SPREAD = 0.5, 2.5  # the same for what a guess says of other classes
@@ -127,20 +127,24 @@ class AdvisedClassifier(_Advised):
             best = minimize(loss, 0 * usual, (expected,), jac=True, bounds=bounds, options={"maxiter": 60})
             fits.append((best.fun + surprise, expected + spreads * best.x))
         self._weights = min(fits, key=lambda fit: fit[0])[1]
+        self.trust = float(np.clip(self._weights[1] / lead, 0, 1))
         return self
 
-    def _blend(self, logits: Array, advice: Advice) -> Array:
+    def _blend(self, logits: Array, advice: Advice, least: float = -np.inf) -> Array:
         own, guess, sureness, level = self._weights[:4].tolist()
         said = self.said[advice.codes].tocoo()
         mix_ups = self._weights[4:].reshape(-1, len(self.classes_)).astype(logits.dtype)
         blended = own * logits + level + self._watched[advice.codes] @ mix_ups
-        blended[said.row, said.col] += guess + sureness * advice.sureness[said.row]
+        blended[said.row, said.col] += np.maximum(guess + sureness * advice.sureness[said.row], least)
         blended[advice.codes == 0] = logits[advice.codes == 0]
         return np.asarray(blended)
 
     def predict_proba(self, X: Any) -> Array:
         inputs, advice = self._apart(X)
-        blended = self._blend(self.own_logits(self.own, inputs, len(advice.codes)), advice).astype(float)
+        least = min(LEAST_SAY, self._weights[1])  # being unsure does not turn a guess against itself
+        blended = self._blend(self.own_logits(self.own, inputs, len(advice.codes)), advice, least).astype(
+            float
+        )
         return np.asarray(expit(blended) if self.several else softmax(blended, axis=1))
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -166,7 +170,7 @@ class AdvisedRegressor(_Advised):
             np.r_[y - guessed, 0, 0, 0] / unit,
             ([0, -np.inf, -np.inf], np.inf),
         ).x
-        self._weights = weights * [1, 1, unit]
+        self._weights, self.trust = weights * [1, 1, unit], float(np.clip(1 + weights[1], 0, 1))
         return self
 
     def predict(self, X: Any) -> Array:

@@ -41,7 +41,7 @@ class Prototypes:
 
     @classmethod
     def of_names(cls, pool: PoolGeometry, directions: Array) -> Self:
-        """A name is worded unlike a row, so each moves, in a few steps, to the rows that are nearest to it."""
+        """A name is worded unlike a row, so each moves in a few steps to the rows nearest to it."""
         assert pool.centre is not None
         named = directions.any(axis=0)
         rows, names = (pool.sample - pool.centre)[:, named], directions[:, named]

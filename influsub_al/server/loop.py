@@ -13,6 +13,7 @@ from influsub_al.label_studio import attachment
 from influsub_al.label_studio.api import Json
 from influsub_al.label_studio.queue import Queue
 from influsub_al.labelling.finishing.progress import VOIDED
+from influsub_al.labelling.prior_facts import describe_priors, describe_unused
 from influsub_al.labelling.status import describe_gaps
 from influsub_al.server.background import EncodingThread, ReviewThread
 from influsub_al.server.project import Project
@@ -63,7 +64,8 @@ class Loop:
         self.status: Json = {}
         self.audit_under_way: int | None = None  # its number, for the server's thread
         self._connect = connect
-        self._attached = self._was_encoding = self._has_run = False
+        self._attached = self._has_run = False
+        self._backlogs = 0  # of encoding, since the last fit to the whole pool
         self._poll_at = self._refresh_at = self._tidy_at = self._gaps_at = 0.0
         self._submits = 0
         self._shown: object = None
@@ -98,16 +100,16 @@ class Loop:
         project.sync()
         labeller = project.labeller
         self.encoding.keep_up(labeller)
-        is_encoding, busy = bool(labeller.pool.backlog), True
-        self._was_encoding |= is_encoding
+        backlogs, busy = bool(labeller.pool.backlog) + bool(labeller.pool.late), True
+        self._backlogs = max(self._backlogs, backlogs)
         if reason := rounds.due():
             self._round(reason)
         elif self._has_run and (not self.ready or (self._connect and labeller.picks)):
             self._after_first_round()
-        elif self._was_encoding and not is_encoding:
-            self._was_encoding = False
+        elif backlogs < self._backlogs:
+            self._backlogs = backlogs
             rounds.train()  # fits the features to the whole pool now, so that the next round need not
-        elif not is_encoding and (request := project.state.get(AUDIT_REQUEST)):
+        elif not backlogs and (request := project.state.get(AUDIT_REQUEST)):
             self._audit(request)
         elif self.ready and time.monotonic() > self._tidy_at:
             self._tidy_at = time.monotonic() + (REFRESH_SECONDS if self.queue.tidy() else TIDY_SECONDS)
@@ -182,7 +184,7 @@ class Loop:
         if project.follow_config(settings["label_config"]):
             self.rounds.restart("labelling config changed")
             started = time.monotonic()
-        project.mirror.reconcile()
+        project.reconcile()
         if self._attached:
             self._attach(settings)
             self._guard_queue(settings)
@@ -227,7 +229,7 @@ class Loop:
         showing = (
             project.revision,
             id(labeller.learner.model),
-            len(labeller.pool.backlog),
+            labeller.pool.unencoded,
             self.review.runs,
             self.title,
         )
@@ -245,13 +247,15 @@ class Loop:
                 "unlearnt": control.siblings,
             }
             self._shown, self.status = showing, labeller.status(project.api.link) | {"project": about}
+            self.status["prior_notes"] = [*describe_priors(self.status), *describe_unused(self.status)]
             audit = labeller.standing.audit
             self.audit_under_way = audit.check.number if audit and labeller.standing.sample else None
             if self.status["finish"]["voided"] or labeller.standing.accepting:  # a new check leaves it up
                 self.reporter.notice("voided", self.status["finish"]["voided"])
             self.reporter.notice("unlearnt", project.unlearnt_questions())
         if time.monotonic() > self._gaps_at:
-            gaps = [line for line in describe_gaps(self.status, "task") if line not in self._logged_gaps]
+            lines = [*describe_gaps(self.status, "task"), self.status["encoders"]["hint"]]
+            gaps = [line for line in lines if line and line not in self._logged_gaps]
             for line in gaps:
                 log.warning("%s", line)
             self._logged_gaps.update(gaps)

@@ -19,8 +19,10 @@ class Options:
     control: str | None = None
     fields: list[str] = field(default_factory=list)
     embedding: str | None = None
+    guess: str | None = None
+    guess_confidence: str | None = None
     text_encoder: str = "english"
-    image_encoder: str = "dinov2"
+    image_encoder: str = "dinov2,siglip"
     model: str | None = None
     pipeline: str | None = None
     import_from: str = field(default_factory=lambda: str(Path.cwd()))
@@ -38,6 +40,8 @@ class Options:
         if not 0.1 <= self.poll <= 3600:
             raise InputError(f"--poll must be between 0.1 and 3600 seconds, not {self.poll}.")
         Terms(0.95 if self.precision is None else self.precision, None, self.tolerance or 0.0)
+        if self.guess_confidence and not self.guess:
+            raise InputError("--guess-confidence needs --guess.")
         if self.model and self.pipeline:
             raise InputError("Give --model (which sees our features) or --pipeline (raw fields), not both.")
 

@@ -9,7 +9,8 @@ from influsub_al.features.pool import Pool
 from influsub_al.label_studio.api import Api
 from influsub_al.label_studio.media import TaskFetcher
 from influsub_al.label_studio.mirror import Mirror
-from influsub_al.label_studio.questions import Config, read_config
+from influsub_al.label_studio.predictions import OwnPredictions
+from influsub_al.label_studio.questions import Config, read_config, with_guesses
 from influsub_al.labelling.labeller import Labeller
 from influsub_al.labelling.state import State
 from influsub_al.labelling.status import describe_gaps
@@ -37,7 +38,7 @@ class Project:
         )
         if options.pipeline and config.control.kind.name == "number" and config.control.conditions:
             raise InputError("A number that is asked only sometimes needs --model, or ours, not --pipeline.")
-        return config
+        return with_guesses(config, xml, options.guess, options.guess_confidence)
 
     def follow_config(self, xml: str) -> bool:
         """Starts afresh if the config now asks for something else, and says whether it did."""
@@ -67,9 +68,18 @@ class Project:
         )
         mirror = Mirror(self.api, config, keep_data=self._keep_data)
         mirror.load(lambda done, total: self.progress("Reading tasks", done, total))
+        if config.guess and mirror.tasks and not mirror.changes.guesses:
+            raise InputError(f"No task has a guess in a field called {config.guess!r}.")
+        before = self.state.get("settings_before") or self.api.settings("id,model_version")
+        predictions = OwnPredictions(self.api, config.control, before.get("model_version"))
+        _add_guesses(mirror, predictions)
         self.progress("Loading the encoder", 0, 0)
         self._pass_on(mirror, labeller)
-        self.config, self.mirror, self.labeller = config, mirror, labeller
+        self.config, self.mirror, self.labeller, self.predictions = config, mirror, labeller, predictions
+
+    def reconcile(self) -> None:
+        self.mirror.reconcile()
+        _add_guesses(self.mirror, self.predictions)
 
     def sync(self) -> None:
         """Gives the labeller what the mirror has read since the last time."""
@@ -77,7 +87,7 @@ class Project:
 
     def _pass_on(self, mirror: Mirror, labeller: Labeller) -> None:
         changes = mirror.changes
-        if not (changes.rows or changes.removed or changes.answers):
+        if not (changes.rows or changes.removed or changes.answers or changes.guesses):
             return
         sample, labels = set(labeller.standing.sample), labeller.answers.labels
         for key, answer in changes.answers.items():
@@ -87,6 +97,8 @@ class Project:
         if changes.rows or changes.removed:
             self.other_changes += 1
             labeller.update(changes.rows, changes.removed)
+        self.other_changes += bool(changes.guesses)
+        labeller.advise(changes.guesses)
         aside = self.options.validate_on_ground_truth
         labeller.record(
             {
@@ -99,7 +111,7 @@ class Project:
         self.revision += 1
 
     def refresh(self) -> None:
-        self.mirror.reconcile()
+        self.reconcile()
         self.sync()
 
     def encode_all(self) -> None:
@@ -119,3 +131,9 @@ class Project:
         status = self.labeller.status(self.api.link)
         lines = [*describe_gaps(status, "task"), status["finish"]["voided"], self.unlearnt_questions()]
         return list(filter(None, lines))
+
+
+def _add_guesses(mirror: Mirror, predictions: OwnPredictions) -> None:
+    """A project's own predictions are its guesses, unless a field is named for those."""
+    if not mirror.config.guess:
+        mirror.changes.guesses |= predictions.changed_guesses()

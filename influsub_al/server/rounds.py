@@ -5,7 +5,7 @@ import math
 import time
 
 from influsub_al.label_studio.api import Json
-from influsub_al.label_studio.queue import Queue, own_predictions
+from influsub_al.label_studio.queue import Queue
 from influsub_al.labelling.learner import Pick
 from influsub_al.server.project import Project
 from influsub_al.server.reporter import Reporter
@@ -17,7 +17,6 @@ RESERVE_MARGIN = 3  # the reserve outlasts this many rounds
 FIRST_ENCODING_SECONDS = 3
 SETTLE_SECONDS = 2  # edits and imports come in bursts
 ENCODING_PATIENCE_SECONDS = 30
-FEWEST_COMPARED, MOST_COMPARED = 10, 50
 
 
 class Rounds:
@@ -105,24 +104,17 @@ class Rounds:
             log.info("%s. `influsub export` writes the labels.", labeller.status()["finish"]["text"])
 
     def _results(self, picks: list[Pick]) -> dict[int, list[Json]]:
-        """We take over what annotators are shown, so the project's own predictions travel in ours."""
+        """We take over what annotators are shown, so the project's own predictions travel in ours.
+
+        For our question, the model has already weighed them.
+        """
         project, control = self.project, self.project.config.control
-        outcomes = project.labeller.history.outcomes(project.labeller.answers, project.labeller.kind)
-        tests = {one.key: one.error for one in outcomes if one.reason in ("random", "check")}
-        compared = list(tests)[-MOST_COMPARED:]
-        shown_before = (project.state.get("settings_before") or {}).get("model_version")
-        theirs = own_predictions(project.api, [*(pick.key for pick in picks), *compared], shown_before)
-        margins = [
-            project.labeller.kind.error(label, project.labeller.answers.labels[key]) - tests[key]
-            for key in compared
-            if theirs.get(key) and (label := control.read(theirs[key]).label) is not None
-        ]
-        ours_is_better = len(margins) >= FEWEST_COMPARED and sum(margins) > 0
+        theirs = project.predictions.results([pick.key for pick in picks])
         results = {}
         for pick in picks:
             items = theirs.get(pick.key, [])
             answer = [item for item in items if item.get("from_name") == control.name and not pick.is_test]
-            if pick.suggestion and project.options.prelabels and (ours_is_better or not answer):
+            if pick.suggestion and project.options.prelabels:
                 answer = control.write(pick.suggestion[0])
             results[pick.key] = answer + [item for item in items if item.get("from_name") != control.name]
         return results

@@ -10,12 +10,13 @@ import pandas as pd
 
 from influsub_al.errors import InputError
 from influsub_al.labelling.answers import Answer
+from influsub_al.labelling.guesses import Given, Guesses, given_for
 from influsub_al.labelling.kinds import Choice, Choices, Kind, Number
 from influsub_al.sheets.batches import KEY, LABEL, OWN_COLUMNS, BatchFile
 from influsub_al.sheets.settings import Settings
 from influsub_al.sheets.typed_labels import TypedLabels
 from influsub_al.tables.cells import as_texts, loose_name, tidy
-from influsub_al.tables.examples import check_classes_are_few, useful_columns
+from influsub_al.tables.examples import check_classes_are_few, guess_columns, useful_columns
 from influsub_al.tables.files import read_table, reading_file
 from influsub_al.tables.identity import row_keys
 from influsub_al.tables.labels import LabelColumn, read_labels
@@ -27,9 +28,16 @@ class InputFile:
         self.table = table = read_table(
             path, encoding=settings.encoding, ignore=settings.ignore, header=settings.header, label=label
         )
-        has_labels = settings.label or table.parsed.answers or LABEL in map(loose_name, table.frame)
+        unguessed = set(map(loose_name, table.frame)) - {loose_name(settings.guess or "")}
+        has_labels = settings.label or table.parsed.answers or LABEL in unguessed
         self.label = table.column(label) if has_labels else None
-        self.features, self.notes = useful_columns(table, table.frame.drop(columns=self.label or []))
+        self.guess_columns = guess_columns(table, self.label, settings.guess, settings.guess_confidence)
+        guessed = [table.cells[name] for name in self.guess_columns]
+        self.guesses = given_for(range(len(table.frame)), *[*guessed, None, None][:2])
+        self.features = table.frame.drop(columns=[self.label, *self.guess_columns], errors="ignore")
+        self.notes = list(table.notes)
+        if len(self.features.columns) or not guessed:
+            self.features, self.notes = useful_columns(table, self.features)
         self._fields = [name for name in table.cells if name != self.label]
         self.keys = row_keys(table, self._fields)
         self._positions = {key: position for position, key in enumerate(self.keys)}
@@ -43,7 +51,7 @@ class InputFile:
                 if settings.classes and not target and known.target == "number":
                     known = read_labels(table, self.label, "class")
         self.settings = replace(settings, target=known.target)
-        self.kind = _kind(self.settings, known, self.label or LABEL)
+        self.kind = _kind(self.settings, known, self.label or LABEL, self.guesses)
         self.typed_labels = TypedLabels(self.kind, table.measured.values())
         given: list[Answer | None]
         if self.label and settings.classes:
@@ -54,12 +62,16 @@ class InputFile:
             self.notes += known.notes
         self.answers = {position: answer for position, answer in enumerate(given) if answer}
 
-    def fields(self, positions: Sequence[int], beside: Collection[str]) -> list[dict[str, Any]]:
+    def fields(
+        self, positions: Sequence[int], beside: Collection[str], hidden: Collection[str] = ()
+    ) -> list[dict[str, Any]]:
         """These rows' cells as they stand in the file, under names that differ from those `beside` them."""
         columns = {
-            _free_name(name, beside): self.table.cells[name].iloc[positions].tolist() for name in self._fields
+            _free_name(name, beside): self.table.cells[name].iloc[positions].tolist()
+            for name in self._fields
+            if name not in hidden
         }
-        return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+        return [{name: cells[at] for name, cells in columns.items()} for at in range(len(positions))]
 
     def positions_of(self, batch: BatchFile) -> list[int | None]:
         """By a row's key; or by its cells, since a column added to the input changes every key."""
@@ -100,7 +112,7 @@ def _contents(columns: list[pd.Series]) -> list[tuple[str, ...]]:
     ]
 
 
-def _kind(settings: Settings, known: LabelColumn, column: str) -> Kind:
+def _kind(settings: Settings, known: LabelColumn, column: str, guesses: Mapping[int, Given | None]) -> Kind:
     if settings.target == "number":
         if settings.classes:
             raise InputError("Numbers have no classes. Pass --task classes, or --classes '' to drop them.")
@@ -110,6 +122,9 @@ def _kind(settings: Settings, known: LabelColumn, column: str) -> Kind:
     if not settings.classes and settings.target == "class":
         check_classes_are_few(column, len(seen), len(known.values))
     classes = tuple(settings.classes or sorted(seen))
+    if not settings.classes and (named := {key: one for key, one in guesses.items() if one}):
+        unnamed = Choices() if settings.target == "set" else Choice()
+        classes = Guesses.read(named, unnamed, classes).kind.classes
     if len(classes) < (1 if settings.target == "set" else 2):
         raise InputError(
             "Name at least two classes, as in --classes billing,delivery. Or name a column that holds "

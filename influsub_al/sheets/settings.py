@@ -19,6 +19,8 @@ class Settings:
     classes: list[str] = field(default_factory=list)  # if there are none, the input's labels name them
     target: LabelTarget | None = None
     label: str | None = None
+    guess: str | None = None
+    guess_confidence: str | None = None
     size: int = 50
     precision: float | None = 0.95
     tolerance: float | None = None

@@ -48,7 +48,10 @@ class SheetSource:
         if len(numbers) > len(known):
             state.put("row keys", list(numbers))
         self._keys = [numbers[key] for key in rows.keys]
-        pool = Pool.of(rows.features, Featurizer(settings.text_encoder), keys=self._keys, cache=state)
+        featurizer = Featurizer(settings.text_encoder)
+        pool = Pool.of(
+            rows.features, featurizer, keys=self._keys, cache=state, may_be_blank=bool(rows.guesses)
+        )
         self.labeller = Labeller.over(
             pool,
             rows.kind,
@@ -58,6 +61,7 @@ class SheetSource:
             random_state=settings.seed,
         )
         self.labeller.record({self._keys[position]: answers[position] for position in sorted(answers)})
+        self.labeller.advise({self._keys[position]: one for position, one in rows.guesses.items()})
 
     def problems(self) -> list[str]:
         """The rows that the model cannot read, by cause."""
@@ -82,6 +86,7 @@ class SheetSource:
             return None
         picks, position = labeller.picks[:count], {key: at for at, key in enumerate(self._keys)}
         positions = [position[pick.key] for pick in picks]
+        # A guess reaches the batch only as a suggestion, which a random pick does not have.
         records = [
             {
                 KEY: self.rows.keys[at],
@@ -90,7 +95,10 @@ class SheetSource:
                 SUGGESTION: pick.suggestion and self._typed(pick.suggestion[0]),
             }
             for pick, at, fields in zip(
-                picks, positions, self.rows.fields(positions, OWN_COLUMNS), strict=True
+                picks,
+                positions,
+                self.rows.fields(positions, OWN_COLUMNS, self.rows.guess_columns),
+                strict=True,
             )
         ]
         path = write_batch(self.folder, self.rows.table, records, labeller.kind)

@@ -1,7 +1,7 @@
 """A `Labeller` that is answered from known labels, so that a simulation sees what a project will."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from influsub_al.estimators.unwrap import Estimator, seeded_copy
 from influsub_al.features.pool import Pool
 from influsub_al.labelling.answers import Answer
+from influsub_al.labelling.guesses import Given
 from influsub_al.labelling.kinds import Kind
 from influsub_al.labelling.labeller import Labeller
 from influsub_al.rows.checks import Labels
@@ -33,6 +34,7 @@ class Rehearsal:
     kind: Kind
     y: Labels
     model: Estimator = None
+    guesses: Mapping[int, Given | None] = field(default_factory=dict)
 
     def curve(
         self,
@@ -48,12 +50,13 @@ class Rehearsal:
         """The test score after each batch. With no `strategy`, the labeller makes its own picks."""
         labeller, rng = self.labeller(seed, precision=None), np.random.default_rng(seed)
         labeller.record(dict.fromkeys(np.setdiff1d(self.pool.keys, askable).tolist(), Answer(None)))
-        batch, X_test, scores = askable[:batch_size], self.pool.inputs(test), list[float]()
+        batch, scores = askable[:batch_size], list[float]()
         while True:
             self.answer(labeller, batch)
             labeller.train()
-            model = labeller.learner.model  # there is none while all labels are the same
-            predicted = model.estimator.predict(X_test) if model else np.repeat(self.y[batch[:1]], len(test))
+            predicted = np.repeat(self.y[batch[:1]], len(test))  # while all labels are the same
+            if model := labeller.learner.model:
+                predicted = model.estimator.predict(model.inputs(self.pool, test.tolist()))
             scores.append(float(metric(self.y[test], predicted)))
             if len(scores) == rounds:
                 return scores
@@ -63,8 +66,11 @@ class Rehearsal:
                 known = np.fromiter(labeller.answers.labels, np.intp)
                 rest = askable[~np.isin(askable, known)]
                 estimator = model.estimator if model else self.pool.default_model("choice")
-                inputs = self.pool.inputs(known), self.y[known], self.pool.inputs(rest)
-                batch = rest[np.asarray(strategy(estimator, *inputs, batch_size, rng))]
+                X, others = (
+                    model.matrix(self.pool, keys.tolist()) if model else self.pool.inputs(keys)
+                    for keys in (known, rest)
+                )
+                batch = rest[np.asarray(strategy(estimator, X, self.y[known], others, batch_size, rng))]
 
     def finish(self, seed: int, batch_size: int, **terms: Any) -> Finish:
         labeller = self.labeller(seed, **terms)
@@ -79,7 +85,9 @@ class Rehearsal:
 
     def labeller(self, seed: int, **terms: Any) -> Labeller:
         model = None if self.model is None else seeded_copy(self.model, seed)
-        return Labeller.over(self.pool, self.kind, model=model, random_state=seed, **terms)
+        labeller = Labeller.over(self.pool, self.kind, model=model, random_state=seed, **terms)
+        labeller.advise({key: self.guesses[key] for key in self.pool.keys.tolist() if self.guesses})
+        return labeller
 
     def answer(self, labeller: Labeller, keys: Sequence[int] | Positions) -> None:
         labeller.record({int(key): Answer(self.kind.read(self.y[key])) for key in keys})

@@ -13,10 +13,11 @@ from sklearn.base import is_classifier
 from influsub_al.errors import InputError
 from influsub_al.estimators.unwrap import Estimator
 from influsub_al.features import Featurizer
-from influsub_al.features.encoding import Cache
+from influsub_al.features.encoding import Cache, MemoryCache
 from influsub_al.features.pool import Pool
 from influsub_al.features.text_encoder import DEFAULT_TEXT_ENCODER
 from influsub_al.labelling.finishing.terms import Terms, goal_of
+from influsub_al.labelling.guesses import given_for
 from influsub_al.labelling.kinds import Choice, Number
 from influsub_al.labelling.learner import check_estimator
 from influsub_al.rows.checks import Labels, check_choice, check_count, check_labels, check_rows
@@ -51,6 +52,8 @@ def simulate(
     estimator: Estimator = None,
     *,
     model: Estimator = None,
+    guesses: Any = None,
+    confidence: Any = None,
     target: Target | None = None,
     batch_size: int | None = None,
     rounds: int = 20,
@@ -65,8 +68,9 @@ def simulate(
 ) -> Simulation:
     """Replay labelling on (X, y) and measure the labels that influence saves. The result is repeatable.
 
-    Without an `estimator` this runs a `Labeller`: X, `model`, `precision` and `tolerance` are as for that,
-    and at most `finish_rows` rows are also labelled to the finish. With one, it runs the loop of
+    Without an `estimator` this runs a `Labeller`: X, `model`, `guesses`, `confidence`, `precision` and
+    `tolerance` are as for that, and at most `finish_rows` rows are also labelled to the finish.
+    With one, it runs the loop of
     `influence_query`, and X is whatever the estimator takes.
     `target` ("class" or "number"), `batch_size` and `metric` are worked out from the labels if not given.
     """
@@ -76,6 +80,9 @@ def simulate(
         raise InputError(
             "Give estimator (which takes X as it is) or model (which takes our features), not both"
         )
+    if estimator is not None and guesses is not None:
+        raise InputError("guesses are for a Labeller: give your estimator as model, not as estimator")
+    given = given_for(range(len(y)), guesses, confidence)
     own = model if estimator is None else estimator
     has_classes = _check_target(y, target, estimator, model) == "class"
     check_enough_runs(check_count("seeds", seeds), check_count("rounds", rounds))
@@ -91,6 +98,7 @@ def simulate(
     if n_rows > (needed := max(pool_size + MAX_TEST_ROWS, check_count("finish_rows", finish_rows))):
         sample = _sample(n_rows, needed)
         X, y = take_rows(X, sample), y[sample]
+        given = {key: given[position] for key, position in enumerate(sample) if given}
     baselines: dict[str, Strategy] = {"random": strategies.random}
     if has_classes and (own is None or hasattr(own, "predict_proba") or hasattr(own, "decision_function")):
         baselines = {"margin": strategies.margin} | baselines
@@ -99,11 +107,16 @@ def simulate(
     course = {"batch_size": batch_size, "rounds": rounds, "metric": METRICS[metric]}
     finishing, unusable = None, 0
     if estimator is None:
-        rehearsal = Rehearsal(encoded_pool(X, text_encoder, stages), kind, y, model)
+        cache = MemoryCache()
+        rehearsal = Rehearsal(encoded_pool(X, text_encoder, stages, cache), kind, y, model, given)
         unusable = len(rehearsal.pool.problems)
         curves = _rehearsed_curves(rehearsal, baselines, seeds, n_jobs, stages("Replaying"), **course)
         if goal:
-            finishing = _finishing(rehearsal, goal, finish_rows, batch_size, n_jobs, stages("Finishing"))
+            if len(ready := rehearsal.pool.ready) > finish_rows:
+                keys = ready[_sample(len(ready), finish_rows)]
+                fewer = encoded_pool(take_rows(X, keys), text_encoder, stages, cache, keys)
+                rehearsal = replace(rehearsal, pool=fewer)
+            finishing = _finishing(rehearsal, goal, batch_size, n_jobs, stages("Finishing"))
     else:
         compared = {"influence": strategies.influence} | baselines
         curves = replay(
@@ -113,8 +126,10 @@ def simulate(
     return Simulation(curves, savings, metric, n_rows, len(y), len(kind.classes) or None, unusable, finishing)
 
 
-def encoded_pool(X: Rows, text_encoder: str, stages: Stages, cache: Cache | None = None) -> Pool:
-    pool = Pool.of(X, Featurizer(text_encoder), cache=cache)
+def encoded_pool(
+    X: Rows, text_encoder: str, stages: Stages, cache: Cache | None = None, keys: Any = None
+) -> Pool:
+    pool = Pool.of(X, Featurizer(text_encoder), keys=keys, cache=cache)
     if pool.unencoded:
         pool.encode_all(stages("Encoding"))
     if not len(pool.ready):
@@ -153,7 +168,9 @@ def _rehearsed_curves(
 ) -> Curves:
     ready, compared = rehearsal.pool.ready, {"influence": None} | baselines
     labels = count_labels(course["batch_size"], course["rounds"], count_pool(len(ready)))
-    rehearsal.pool.default_model("choice")  # what it learns of the pool is kept, and so shared by all runs
+    # What these learn of the pool and of the names is kept, and so shared by all runs.
+    rehearsal.pool.default_model("choice")
+    rehearsal.labeller(0, precision=None).train()
     jobs = []
     for seed in range(seeds):
         askable, test = np.split(np.random.default_rng(seed).permutation(ready), [count_pool(len(ready))])
@@ -166,14 +183,10 @@ def _rehearsed_curves(
 def _finishing(
     rehearsal: Rehearsal,
     goal: Terms,
-    most_rows: int,
     batch_size: int,
     n_jobs: int | None,
     progress: OnProgress,
 ) -> Finishing:
-    if len(ready := rehearsal.pool.ready) > most_rows:
-        keys = ready[_sample(len(ready), most_rows)]
-        rehearsal = replace(rehearsal, pool=Pool.of(rehearsal.pool.features(keys), Featurizer(), keys=keys))
     terms = {"precision": goal.precision, "tolerance": goal.tolerance}
     jobs = [
         partial(rehearsal.finish, seed, batch_size, **terms, **share)

@@ -1,6 +1,7 @@
 """A table as examples to learn from: the columns that teach, and the rows that have a label."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,8 +28,12 @@ class Examples:
     notes: list[str]  # how the file, its columns and its labels were read, for people
 
 
-def labelled_examples(table: Table, label: str, target: LabelTarget | None = None) -> Examples:
+def labelled_examples(
+    table: Table, label: str, target: LabelTarget | None = None, guessed: Sequence[str | None] = ()
+) -> Examples:
+    """`guessed` names the columns of another model's guesses and confidences, which are no features."""
     name = table.column(label)
+    apart = [name, *guess_columns(table, name, *guessed)]
     column = read_labels(table, name, target)
     positions = np.flatnonzero([value is not None for value in column.values])
     labels = pd.Series([column.values[row] for row in positions])
@@ -36,11 +41,22 @@ def labelled_examples(table: Table, label: str, target: LabelTarget | None = Non
         raise InputError(f"Column {name!r} has {distinct} different labels. At least 2 are needed.")
     if column.target == "class":
         check_classes_are_few(name, distinct, len(labels))
-    features, notes = useful_columns(table, table.frame.drop(columns=name).iloc[positions])
+    features, notes = useful_columns(table, table.frame.drop(columns=apart).iloc[positions])
     notes += column.notes
     if unlabelled := len(table.frame) - len(labels):
         notes.append(f"Left out {unlabelled:,} of {len(table.frame):,} rows: they have no label.")
     return Examples(features, np.array(labels), column.target, positions, notes)
+
+
+def guess_columns(
+    table: Table, label: str | None, guess: str | None = None, confidence: str | None = None
+) -> list[str]:
+    if confidence and not guess:
+        raise InputError("--guess-confidence needs --guess.")
+    names = [table.column(name) for name in (guess, confidence) if name]
+    if label in names:
+        raise InputError(f"Column {label!r} cannot hold both the labels and the guesses.")
+    return names
 
 
 def check_classes_are_few(column: str, classes: int, rows: int) -> None:

@@ -5,6 +5,9 @@ import pytest
 
 from influsub_al.errors import InputError
 from influsub_al.label_studio import controls, versions
+from influsub_al.labelling.state import State
+from influsub_al.server.options import Options
+from influsub_al.server.project import Project
 from tests.label_studio.harness import gaps, serving
 from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, TOPICS, choices, labelled, result, texts, topic
 
@@ -144,7 +147,7 @@ def test_options_that_differ_from_task_to_task_are_refused_before_anything_is_ch
     assert owner.settings() == before
 
 
-def test_the_projects_own_predictions_travel_in_ours_until_ours_are_better(project):
+def test_the_projects_own_predictions_are_the_start_until_the_labels_speak_against_them(project):
     spans = '<Labels name="span" toName="text"><Label value="Word"/></Labels>'
     span = result("labels", ["Word"], name="span")
     span[0]["value"] |= {"start": 0, "end": 5, "text": "about"}
@@ -163,14 +166,39 @@ def test_the_projects_own_predictions_travel_in_ours_until_ours_are_better(proje
         assert "still lacks: span" in served.trained_on(30)["notices"][0]
         before = shown(served)
         assert {reason for reason, *_ in before} == {"random", "influence"}
-        assert all(items == (span if reason == "random" else theirs + span) for reason, _, items in before)
+        assert all((items == span) == (reason == "random") for reason, _, items in before)
+        assert sum(items == theirs + span for *_, items in before) > 0.8 * sum(
+            one[2] != span for one in before
+        )
+        assert "120 guesses are trusted" in served.status()["prior_notes"][0]
         for task in [task for reason, task, _ in before if reason == "random"][:12]:
             owner.submit({"id": task}, topic(owner.data[task]))
-        served.trained_on(42)
+        assert served.trained_on(42)["priors"][0]["random"]["count"] == 12
         for reason, task, items in shown(served):
             assert items == (span if reason == "random" else topic(owner.data[task]) + span)
     owner.run("detach")
     assert [one["result"] for one in owner.next()["predictions"]] == [span + theirs]
+
+
+def test_guesses_come_from_a_field_or_from_predictions_that_arrive_late(project):
+    tasks = [data | {"llm": {"says": data["truth"].upper(), "sure": at}} for at, data in enumerate(texts(60))]
+    owner = project(TEXT_CONFIG, tasks)
+    with serving(owner, guess="llm.says", guess_confidence="llm.sure", epsilon=0.3) as served:
+        assert served.trained_on(0)["priors"][0]["respelled"] == 60
+        picks = served.backend.loop.project.labeller.picks
+        for pick, one in zip(picks, owner.queue(), strict=True):
+            assert one["result"] == ([] if pick.is_test else topic(owner.data[one["task"]]))
+    with serving(owner) as served:
+        assert not served.trained_on(0)["priors"]
+        for task in owner.tasks[:3]:
+            owner.api.request(
+                "POST", "predictions/", {"task": task, "result": topic(owner.data[task]), "score": 0.9}
+            )
+        status = served.when(lambda status: status["priors"] and status["priors"][0]["rows"] == 3)
+        assert status["tasks"]["labelled"] == 0
+    for field, message in (("gpt", "No task has a guess"), ("text", "config shows 'text'")):
+        with pytest.raises(InputError, match=message):
+            Project(owner.api, Options(guess=field, text_encoder="tfidf"), State(), lambda *_: None)
 
 
 def test_annotations_created_from_our_predictions_are_no_human_labels(project, tmp_path, monkeypatch):

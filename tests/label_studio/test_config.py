@@ -190,3 +190,13 @@ SEVERAL = choices(["a", "b"], 'choice="multiple"')
 )
 def test_an_answer_is_read_or_kept_as_it_is_with_its_cause(tags, given, answer):
     assert config(TEXT_TAG + GATE + tags, control="topic").control.read(given) == answer
+
+
+def test_hints_describe_the_classes():
+    options = (
+        '<Choice value="Pets" alias="p" hint="Animals at home"><Choice value="Cat" hint="Purrs"/></Choice>'
+    )
+    xml = f'<View><Text name="t" value="$t"/><Taxonomy name="c" toName="t">{options}</Taxonomy></View>'
+    control = read_config(xml).control
+    for kind in (control.kind, control.kind_for([("p", "p > Cat")])):
+        assert kind.descriptions == {"p": "Animals at home", "p > Cat": "Purrs"}

@@ -43,13 +43,13 @@ def test_a_restart_encodes_only_what_changed(project, tmp_path):
     owner, state = project(TEXT_CONFIG, tasks), tmp_path / "state"
 
     def encoded_at_start():
-        with serving(owner, state, text_encoder="english") as served:
+        with serving(owner, state, text_encoder="minilm") as served:
             return served.trained_on(0)["tasks"]["encoded_since_start"]
 
     assert encoded_at_start() == 60
     assert encoded_at_start() == 0
     owner.api.request("PATCH", f"tasks/{owner.tasks[0]}/", {"data": {"text": "something else"}})
-    with serving(owner, state, text_encoder="english") as served:
+    with serving(owner, state, text_encoder="minilm") as served:
         assert served.trained_on(0)["tasks"]["encoded_since_start"] == 1
         shutil.rmtree(state)
         until((state / "state.sqlite3").exists)

@@ -14,11 +14,12 @@ def test_text_project_follows_the_queue_and_learns_over_four_rounds(project):
     theirs = {"task": owner.tasks[0], "result": topic(texts(200)[0]), "model_version": "theirs"}
     theirs = owner.api.request("POST", "predictions/", theirs)
     right = []
-    with serving(owner, text_encoder="english", epsilon=0.3) as served:
+    with serving(owner, text_encoder="minilm", epsilon=0.3) as served:
         status = served.trained_on(0)
         assert status["connection"]["connected"]
         assert [problem["task"] for problem in status["problems"]] == owner.tasks[-1:]
-        assert not any(one["result"] for one in owner.queue() if one["task"] != theirs["task"])
+        named = [(one["result"], topic(owner.data[one["task"]])) for one in owner.queue() if one["result"]]
+        assert len(named) > 20 and all(prelabel == truth for prelabel, truth in named)  # from the names alone
         for done in (6, 12, 18, 24):
             version, queue = owner.version(), owner.queue()
             assert [task["task"] for task in status["next"]] == [one["task"] for one in queue[:8]]
@@ -44,7 +45,7 @@ def test_text_project_follows_the_queue_and_learns_over_four_rounds(project):
 def test_near_copies_of_the_most_contested_text_are_served_once(project):
     copies = [{"text": f"about bread goal bank soup team tax {'!' * n}", "truth": "food"} for n in range(30)]
     owner = project(TEXT_CONFIG, [*copies, *labelled(texts(15)), *texts(200, seed=1)])
-    with serving(owner, text_encoder="english", epsilon=0) as served:
+    with serving(owner, text_encoder="minilm", epsilon=0) as served:
         served.trained_on(15)
         assert sum(one["task"] in owner.tasks[:30] for one in owner.queue()[:6]) == 1
 

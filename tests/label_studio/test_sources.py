@@ -32,7 +32,7 @@ def make_case(name):
         }
     )
     return {
-        "sentences": (tasks[["text"]], list(tasks.truth), "choice", "english"),
+        "sentences": (tasks[["text"]], list(tasks.truth), "choice", "minilm"),
         "words": (tasks[["text"]], [[one] * (one != "food") for one in tasks.truth], "choices", "tfidf"),
         "table": (table, list(tasks.truth), "choice", "tfidf"),
         "number": (table, list(table.weight * 2), "number", "tfidf"),

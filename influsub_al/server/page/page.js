@@ -52,7 +52,7 @@ function figures([tasks, round, latest, numeric, accepted]) {
           latest ? format(latest.value) : "–",
           latest ? `likely ${format(latest.low)} to ${format(latest.high)}` : "too few random picks",
         ),
-    figure("Round", count(round), tasks.trained_on ? `trained on ${count(tasks.trained_on)} labels` : "no model yet"),
+    figure("Round", count(round), tasks.trained_on ? `trained on ${count(tasks.trained_on)} labels` : "no labels yet"),
     figure("In the queue", count(tasks.queued), "batch and reserve"),
   ];
 }
@@ -165,6 +165,14 @@ function leftOut([groups, columns]) {
   );
 }
 
+function priors([notes, { views, late, failure, hint }]) {
+  const view = (one) => {
+    const waiting = failure ? ", not in use" : `, joins after ${counted(late, "more task")}`;
+    return make("li", make("b", one.column), ` through ${one.encoder}`, one.in_use ? one.share !== null && `, weight ${percent(one.share)}` : waiting);
+  };
+  return [notes.map((note) => make("p", note)), views.length && make("ul.scroll", views.map(view)), hint && make("p.muted", hint)].flat();
+}
+
 function classes(counts) {
   if (!counts.length) return make("p.muted", "No labels yet.");
   const most = Math.max(1, ...counts.map((one) => one.count));
@@ -180,6 +188,7 @@ const REASONS = {
   random: ["Random", "tests the model, with no pre-label"],
   check: ["Check", "a random draw that tests the model’s labels, with no pre-label"],
   audit: ["Audit", "part of the sample, with no pre-label"],
+  search: ["Search", "most like the name of a class that has no label yet"],
   leftover: ["Leftover", "we could not read it"],
 };
 
@@ -240,6 +249,8 @@ function draw(status) {
   show("figures", [tasks, status.round, status.trend.latest, project.numeric, status.finish.accepted], figures);
   show("trend", [status.trend, project.numeric], trend);
   show("finish", [status.finish, tasks.total, project], finish);
+  show("priors", [status.prior_notes, status.encoders], priors);
+  byId("priors-card").hidden = !status.prior_notes.length && !status.encoders.views.length;
   show("classes", status.classes, classes);
   show("next", status.next, next);
   show("suspects", [status.suspects, status.reviewed], suspects);
