@@ -25,6 +25,7 @@ from influsub_al.features.given import (
     plain_rows,
 )
 from influsub_al.features.image_encoder import image_encoders
+from influsub_al.features.jobs import Job, LateJob
 from influsub_al.features.layout import Column, infer_columns, views_of
 from influsub_al.features.matrix import Assembly, Features
 from influsub_al.features.previews import preview
@@ -42,31 +43,6 @@ if TYPE_CHECKING:
 Keys: TypeAlias = Sequence[int] | NDArray[np.int64]
 
 TEXTS_PER_JOB, FILES_PER_JOB = 512, 32
-
-
-class Job:
-    """Some rows to encode. `run` touches no pool, so any thread can call it."""
-
-    def __init__(self, keys: list[int], cells: pd.DataFrame, encoding: Encoding) -> None:
-        self.keys, self._cells, self._encoding = keys, cells, encoding
-        self.encoded: Encoded | None = None
-
-    def run(self) -> None:
-        self.encoded = self._encoding.encode(self._cells)
-
-
-class LateJob(Job):
-    """Fills the cache for the further encoders. If one cannot be had, the first one is enough."""
-
-    failure: str | None = None
-
-    def run(self) -> None:
-        try:
-            self._encoding.load()
-        except InputError as error:
-            self.failure = str(error)
-        else:
-            super().run()
 
 
 class Pool:
@@ -347,7 +323,7 @@ class Pool:
     @property
     def geometry(self) -> PoolGeometry:
         if self._geometry is None:
-            views = self.fitted.assembly and self.fitted.assembly.views
+            views = self.fitted.assembly.views if self.fitted.assembly else None
             self._geometry = PoolGeometry.of(self._matrix, self._places.to_numpy(), views)
         return self._geometry
 

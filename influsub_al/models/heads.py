@@ -290,7 +290,7 @@ class KernelClassifier(ClassifierMixin, _KernelHead):  # type: ignore[misc]
 
     def _rule_out_absent(self, targets: Array, pool: PoolGeometry) -> None:
         """A class that no label has, and that no row is given, grows less likely with each label."""
-        if self.prior and (absent := ~targets.any(axis=0)).any():
+        if self.prior and (absent := np.asarray(~targets.any(axis=0))).any():
             scores = self._checked_scores(pool.sample[:GUESSED_ROWS])
             absent[np.nonzero(scores > 0.5)[1] if self.multilabel_ else scores.argmax(axis=1)] = False
             self.mean_ = self.mean_ - absent * np.float32(

@@ -102,11 +102,14 @@ class PoolGeometry:
     def deviations(self) -> Array:
         return Moments.of(self.sample).deviations().astype(np.float32)
 
+    def centred(self, rows: Array) -> Array:
+        return rows if self.centre is None else rows - self.centre
+
     def moved(self, starts: Array, rows: Array, shares: Array) -> Array:
         """Each start moved to the mean of its share of the rows, in steps too coarse for one row to cause."""
         unit = self.deviations + np.float32(1e-20)
-        counts, origins = shares.sum(axis=0)[:, None], (starts - self.centre) / unit
-        sums = shares.T @ ((rows - self.centre) / unit).clip(-PULL, PULL) - counts * origins
+        counts, origins = shares.sum(axis=0)[:, None], self.centred(starts) / unit
+        sums = shares.T @ (self.centred(rows) / unit).clip(-PULL, PULL) - counts * origins
         steps = np.round(sums / PULL_STEP) * (counts >= FEWEST_PULLING)
         # An exact count would show in the size of the steps.
         rough = np.exp2(np.round(4 * np.log2(counts + 1)) / 4)

@@ -21,6 +21,7 @@ EVENING = 0.9  # without it, a vague name gathers the rows of many classes
 NAME_PULL = 0.35  # keeps a prototype from wandering off to another cluster
 NAME_RADIUS = 0.6  # in units of the pool's spread, for a name that has too few rows to move
 PREDICTING_SHARPNESS = 3.0
+SCALE_ROWS = 500
 SHARES = np.linspace(0, 1, 21)
 USELESS_AT_FIRST = 0.3  # the belief, before any label, that a prior knows nothing
 NO_TRUST, FULL_TRUST = 0.1, 0.3  # as shares of the labels that a prior explains
@@ -44,7 +45,7 @@ class Prototypes:
         """A name is worded unlike a row, so each moves in a few steps to the rows nearest to it."""
         assert pool.centre is not None
         named = directions.any(axis=0)
-        rows, names = (pool.sample - pool.centre)[:, named], directions[:, named]
+        rows, names = pool.centred(pool.sample)[:, named], directions[:, named]
         shares = evened(ASSIGNING_SHARPNESS * _scores(rows, names, rows), EVENING)
         for _ in range(MOVES):
             moved = normalize(normalize(shares.T @ rows) + NAME_PULL * names)
@@ -61,8 +62,8 @@ class Prototypes:
 
     def chances(self, pool: PoolGeometry, X: Array, classes: int) -> Array:
         """What the prototypes alone say of these rows."""
-        directions = normalize(self.points - pool.centre)
-        scores = _scores(X - pool.centre, directions, pool.sample[:500] - pool.centre)
+        directions = normalize(pool.centred(self.points))
+        scores = _scores(pool.centred(X), directions, pool.centred(pool.sample[:SCALE_ROWS]))
         chances = np.zeros((len(X), classes))
         chances[:, self.places] = softmax(PREDICTING_SHARPNESS * scores, axis=1)
         return chances
@@ -104,7 +105,7 @@ def name_directions(views: Sequence[NameVectors], width: int) -> Array:
 
 def _scores(rows: Array, directions: Array, typical: Array) -> Array:
     """In units of how far a typical row's scores lie apart."""
-    usual = typical[:500] @ directions.T
+    usual = typical[:SCALE_ROWS] @ directions.T
     return np.asarray(rows @ directions.T / (float(np.sqrt(usual.var(axis=1).mean())) or 1.0))
 
 

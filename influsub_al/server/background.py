@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from influsub_al.features.pool import Job, Pool
+from influsub_al.features.jobs import Job
+from influsub_al.features.pool import Pool
 from influsub_al.labelling.labeller import Labeller
 
 log = logging.getLogger("influsub")
