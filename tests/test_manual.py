@@ -11,7 +11,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("files", "labeller", "modal", "models", "simulate", "subsampling")),
+    *(
+        f"docs/{name}.md"
+        for name in ("files", "labeller", "modal", "models", "priors", "simulate", "subsampling")
+    ),
 ]
 
 

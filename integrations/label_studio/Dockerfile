@@ -1,6 +1,6 @@
 # Build from the repository's root:
 #   docker build -f integrations/label_studio/Dockerfile -t influsub-al .
-# For the pretrained image encoder, add: --build-arg EXTRAS=label-studio,images
+# For photos and a second text encoder, add: --build-arg EXTRAS=label-studio,encoders
 FROM python:3.12-slim
 
 ARG EXTRAS=label-studio

@@ -5,8 +5,8 @@
 # 2. Set LABEL_STUDIO_API_KEY, PROJECT and INFLUSUB_PASSWORD, and run `docker compose --profile learn up -d`.
 #    The status page is at http://localhost:9090; the user name is influsub.
 #
-# The backend is built with the image encoder, which is large. If your tasks hold no images, you can set
-# EXTRAS=label-studio to leave it out.
+# The backend is built with torch, which is large. If your tasks hold no images and one text encoder will do,
+# you can set EXTRAS=label-studio to leave it out.
 #
 # Label Studio keeps its stock protection here, so the backend polls. To let it connect, uncomment the two
 # settings below: they allow Label Studio's users to make it call any address on your network.
@@ -51,7 +51,7 @@ services:
       context: ../..
       dockerfile: integrations/label_studio/Dockerfile
       args:
-        EXTRAS: ${EXTRAS:-label-studio,images}
+        EXTRAS: ${EXTRAS:-label-studio,encoders}
     restart: unless-stopped  # it exits if Label Studio is not up yet
     depends_on: [label-studio]
     command:
