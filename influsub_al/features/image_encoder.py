@@ -1,6 +1,7 @@
 """Images as vectors: a pretrained encoder, or plain pixels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -121,7 +122,9 @@ def load_network(name: str) -> Network:
         if untrained := sorted(key for key in report["missing_keys"] if "pooler" not in key):
             raise ValueError(f"Its file has no weights for {untrained[0]}.")
         model = model.float().eval().to(devices.best_device())
-        tokenizer = AutoTokenizer.from_pretrained(name) if hasattr(model, "get_text_features") else None
+        tokenizer = None
+        with suppress(OSError, ValueError):  # a folder may hold only what the images need
+            tokenizer = AutoTokenizer.from_pretrained(name) if hasattr(model, "get_text_features") else None
         return Network(model, AutoImageProcessor.from_pretrained(name), tokenizer, not report["missing_keys"])
     except (OSError, ValueError, ImportError) as error:
         raise InputError(

@@ -119,7 +119,10 @@ def _check_positions(positions: Any, rows: int) -> list[int]:
 
 
 def _check_descriptions(classes: Iterable[Any] | None) -> dict[Any, str]:
-    described = classes if isinstance(classes, Mapping) else {}
+    given = classes if isinstance(classes, Mapping) else {}
+    described = {
+        name: ", ".join(map(str, one)) if isinstance(one, LISTS) else one for name, one in given.items()
+    }
     for name, text in described.items():
         if text is not None and not isinstance(text, str):
             raise InputError(f"The description of {name!r} must be a text, not {type(text).__name__}")

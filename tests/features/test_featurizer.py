@@ -161,7 +161,8 @@ def test_the_multilingual_encoder_is_one_that_fastembed_knows():
     assert MODELS["multilingual"] in {model["model"] for model in TextEmbedding.list_supported_models()}
 
 
-def test_bad_input_is_named():
+def test_bad_input_is_named(monkeypatch):
+    monkeypatch.setattr("influsub_al.features.devices.has_torch", lambda: False)
     with pytest.raises(InputError, match="no text encoder called 'nope'"):
         featurize(pd.DataFrame({"t": ["a b", "c d"]}), text_encoder="nope")
     with pytest.raises(InputError, match="anything to learn from"):
