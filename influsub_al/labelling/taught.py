@@ -57,7 +57,7 @@ class Taught:
                 )
 
     def _kind_for(self, labels: list[Any]) -> Kind:
-        """Unless it is named or follows from the arguments, the first label shows the kind, or else a guess."""
+        """Unless it is named or follows from the arguments, the first label or guess shows the kind."""
         first, name = next((label for label in labels if label is not None), self._telling_guess), self._named
         if name is None and not self._classes and self._model is not None and is_regressor(self._model):
             name = "number"
