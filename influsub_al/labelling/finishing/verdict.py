@@ -1,8 +1,7 @@
 """What the answers so far say of one check. It is worked out afresh whenever they change."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +16,7 @@ from influsub_al.labelling.kinds import Kind, Label, Number
 
 TIERS = (0.9, 0.75, 0.6, 0.45, 0.3)  # an audit that cannot accept all rows tries these shares of the surest
 FEWEST_MISSES = 2  # one draw stands for dozens of rows, so a single miss says little about a class
-LOST_SHARE = 0.5
+LOST_FACTOR = 2.5  # times the cap, since an estimate from a few draws is rough
 SMALL_SHARE = 1 / 6  # of an even share of the rows
 SEARCHING_DRAWS = 350  # enough to meet a class of 2% twice, nearly always
 
@@ -65,10 +64,7 @@ class Verdict:
     @cached_property
     def draws_owed(self) -> int:
         """A small class may only look small because the model misses it, which a few draws would not show."""
-        kept = count_classes(self.kind, self.labels_if_accepted(self.whole))
-        small = SMALL_SHARE * kept.total() / max(len(kept), 1)
-        # Of two classes, the cap on the errors already guards the smaller.
-        if self.check.is_audit or len(kept) < 3 or min(kept.values()) >= small:
+        if self.check.is_audit or not _small_classes(self._kept(self.whole)):
             return 0
         return max(min(SEARCHING_DRAWS, len(self.open) // 3) - self.reached, 0)
 
@@ -98,38 +94,50 @@ class Verdict:
         counts = np.bincount(self.check.codes[self.open & tier], minlength=len(self.check.distinct))
         return self._human + Counter(dict(zip(self.check.distinct, counts.tolist(), strict=True)))
 
+    def _kept(self, tier: Mask) -> Counter[Any]:
+        return count_classes(self.kind, self.labels_if_accepted(tier))
+
     def winnings(self, tier: Mask) -> Floats:
         """The evidence against there being too many errors among this tier's open rows."""
-        check, claimed = self.check, self.open & tier
-        too_many = 1 + self.terms.allowance(
-            int(claimed.sum()), outside_largest(self.kind, self.labels_if_accepted(tier))
-        )
-        # A draw's population would then have held those errors, less any that had left it, plus those that
-        # people have found since.
-        draws = np.arange(len(check.drawn))
-        found = np.sort(check.left[self.wrong & tier])
+        outside = outside_largest(self.kind, self.labels_if_accepted(tier))
+        return self._winnings(tier, self.wrong, self.terms.allowance(int((self.open & tier).sum()), outside))
+
+    def _winnings(self, tier: Mask, is_error: Mask, allowance: int) -> Floats:
+        # With one error too many, a draw's population would have held those errors, less any that had left
+        # it, plus those that people have found since.
+        check, draws = self.check, np.arange(len(self.check.drawn))
+        found = np.sort(check.left[is_error & tier])
         found_since = len(found) - np.searchsorted(found, draws, side="right")
-        gone_before = np.searchsorted(np.sort(check.left[claimed]), draws, side="right")
-        # A draw that nobody has shown to be right counts as wrong, whatever became of it.
-        against = (tier & ~self.right)[check.drawn]
-        errors = (too_many + found_since - gone_before).astype(float)
+        gone_before = np.searchsorted(np.sort(check.left[self.open & tier]), draws, side="right")
+        errors = (allowance + 1 + found_since - gone_before).astype(float)
+        # A draw without a label counts as an error, whatever became of it.
+        against = (tier & (is_error | ~(self.right | self.wrong)))[check.drawn]
         return evidence.log_winnings(np.array(check.floors), np.array(check.weights), against, errors)
 
     def endangered(self, tier: Mask) -> list[Any]:
         """The classes of which the draws suggest that a large part would be lost among the errors."""
-        check, hits, lost = self.check, Counter[Any](), Counter[Any]()
-        for at, floor, weight in zip(check.drawn, check.floors, check.weights, strict=True):
-            if self.wrong[at] and tier[at]:
-                hits.update(self._missed(at))
-                lost.update(dict.fromkeys(self._missed(at), weight / floor / self.reached))
-        suspects = [name for name, count in hits.items() if count >= FEWEST_MISSES]
-        if not suspects:
-            return []
-        found_since = np.flatnonzero(self.wrong & tier & (check.left > 0)).tolist()
-        lost.subtract(name for at in found_since for name in self._missed(at))
-        kept = count_classes(self.kind, self.labels_if_accepted(tier))
-        share = max(LOST_SHARE, 2 * self.terms.cap(1))
-        return [name for name in suspects if lost[name] > share * kept[name]]
+        check, missed = self.check, defaultdict(list)
+        for at in np.flatnonzero(self.wrong & tier & (check.left > 0)).tolist():
+            for name in set(self.kind.names(self.truth[at])).difference(
+                self.kind.names(check.guesses[at][0])
+            ):
+                missed[name].append(at)
+        stands_for = np.zeros(len(check.keys))
+        stands_for[check.drawn] = np.divide(check.weights, check.floors) / max(self.reached, 1)
+        kept = self._kept(tier)
 
-    def _missed(self, at: int) -> Iterable[Any]:
-        return set(self.kind.names(self.truth[at])).difference(self.kind.names(self.check.guesses[at][0]))
+        def is_endangered(name: Any, rows: list[int]) -> bool:
+            if np.count_nonzero(stands_for[rows]) < FEWEST_MISSES:
+                return False
+            if name not in _small_classes(kept):
+                return bool(stands_for[rows].sum() - len(rows) > LOST_FACTOR * self.terms.cap(kept[name]))
+            is_missed = np.isin(np.arange(len(check.keys)), rows)
+            winnings = self._winnings(tier, is_missed, int(self.terms.cap(kept[name])))
+            return not evidence.is_enough(winnings, 1 - evidence.LEVEL)
+
+        return [name for name, rows in missed.items() if is_endangered(name, rows)]
+
+
+def _small_classes(kept: Counter[Any]) -> list[Any]:
+    """Of only two classes, the cap on the errors already guards the smaller."""
+    return [name for name in kept if len(kept) > 2 and kept[name] < SMALL_SHARE * kept.total() / len(kept)]
