@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from influsub_al.subset.scores import influence_scores
     from influsub_al.subset.suspects import suspect_labels
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Featurizer",
     "InfluenceHalvingSearchCV",
