@@ -143,12 +143,28 @@ class Learner:
         """The next rows in order, by the model of the last `train`."""
         if not candidates or not size:
             return []
-        if self.model and not self.trained_on:
+        if isinstance(self.model, AdvisedModel) and self.pool.is_blank:
+            return self._least_sure(self.model, candidates, size, rng)
+        if self.model and not (self.trained_on and self.own):
             return self._first_picks(self.model.kind, candidates, size, rng)
         # A user's own estimator has a query that is made for it, and a pipeline's inputs are no matrix.
-        model = self.model if self.estimator is None or not self.own else self.own
+        model = self.model if self.estimator is None else self.own
         picks = self._query(model, model.kind if model else kind, candidates, size, rng)
         return self._with_search(picks, candidates)
+
+    def _least_sure(
+        self, model: AdvisedModel, candidates: list[int], size: int, rng: np.random.Generator
+    ) -> list[Pick]:
+        """Where the rows hold nothing to learn from, a label is best spent on a guess that may be wrong."""
+        guesses = self.suggest(candidates)
+        sure = [(guesses[key][1] or 1.0) if key in guesses else 0.0 for key in candidates]
+        order = np.lexsort((rng.random(len(sure)), model.guesses.advice(candidates).sureness, sure))
+        is_random = rng.random(min(size, len(candidates))) < self.epsilon
+        drawn = rng.choice(candidates, int(is_random.sum()), replace=False).tolist()
+        taken, random = set(drawn), iter(drawn)
+        ranked = (candidates[at] for at in order if candidates[at] not in taken)
+        keys = [next(random if turn else ranked) for turn in is_random]
+        return [Pick(key, "random" if key in taken else "correction", guesses.get(key)) for key in keys]
 
     def _first_picks(
         self, kind: Kind, candidates: list[int], size: int, rng: np.random.Generator

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from scipy.optimize import lsq_linear, minimize
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import BaseEstimator
-from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -55,9 +54,7 @@ class _Advised(BaseEstimator):  # type: ignore[misc]
 
     @property
     def leading_member(self) -> Estimator:
-        """A query measures distances in our model's features, or else in the sureness."""
-        if self.own is None:
-            return Pipeline([("part", FunctionTransformer(lambda X: X[:, -1:])), ("model", _FITTED)])
+        """A query measures distances in our model's features."""
         return Pipeline([("part", FunctionTransformer(lambda X: X[:, :-2])), ("model", self.own)])
 
     def _apart(self, X: Any) -> tuple[Rows, Advice]:
@@ -184,6 +181,3 @@ class AdvisedRegressor(_Advised):
         design = np.column_stack([own - self._own_middle, guessed - self._middle, np.ones(len(own))])
         unguessed = self._middle + self._weights[2] if self.own is None else own
         return np.asarray(np.where(advice.codes > 0, guessed + design @ self._weights, unguessed))
-
-
-_FITTED = DummyRegressor().fit([[0]], [0])

@@ -198,7 +198,7 @@ def test_guesses_alone_are_enough(blank):
     labeller = run(guided(blank, [None, *guesses[1:]], confidence=sure), y, 0)
     assert list(labeller.results().source[:2]) == ["none", "guess"]
     results = run(labeller, y).results().query("source == 'guess'")
-    assert np.mean(results.label == y[results.index]) >= np.mean(guesses == y)
+    assert np.mean(results.label == y[results.index]) > np.mean(guesses == y) + 0.03  # the worst went first
     assert np.corrcoef(results.confidence, sure[results.index])[0, 1] > 0.8
     with pytest.raises(InputError, match="no model yet"):
         labeller.predict(blank)
