@@ -32,7 +32,7 @@ def as_html(status: dict[str, Any]) -> str:
 
 def _curve(points: list[dict[str, float]], is_number: bool) -> str:
     last, top = (
-        max(point["labels"] for point in points),
+        max(point["labels"] for point in points) or 1,
         max(point["high"] for point in points) if is_number else 1,
     )
 

@@ -1,6 +1,9 @@
 """The loop, as annotators meet it in a real Label Studio."""
 
+import threading
+
 from influsub_al.server.backend import Listening
+from tests.features.test_views import OneWord
 from tests.label_studio.harness import Person, serving, until
 from tests.label_studio.samples import TEXT_CONFIG, TEXT_TAG, TOPICS, choices, labelled, result, texts, topic
 
@@ -131,3 +134,16 @@ def test_skips_empties_edits_deletions_new_tasks_and_config_changes_reach_the_mo
 def classes(served):
     model = served.backend.loop.project.labeller.learner.model
     return list(model.estimator.classes_) if model else []
+
+
+def test_the_queue_is_up_before_the_slower_encoder_joins(project, monkeypatch):
+    may_load = threading.Event()
+    monkeypatch.setattr(OneWord, "load", lambda self, **_: self.name == "1" or may_load.wait(60))
+    monkeypatch.setattr("influsub_al.features.pool.text_encoders", lambda _: (OneWord("1"), OneWord("2")))
+    monkeypatch.setattr("influsub_al.labelling.priors.wordings", lambda _: [])
+    owner = project(TEXT_CONFIG, [*labelled(texts(20)), *texts(80, seed=1)])
+    with serving(owner) as served:
+        encoders = served.trained_on(20)["encoders"]
+        assert owner.queue() and encoders["late"] == 100 and not encoders["views"][1]["in_use"]
+        may_load.set()
+        assert served.when(lambda status: status["encoders"]["views"][1]["share"])["last_error"] is None

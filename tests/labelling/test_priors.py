@@ -263,3 +263,12 @@ def test_a_simulation_starts_from_the_guesses():
     X, y, _, _ = blobs(200, spread=0)
     result = simulate(X, y, guesses=y, seeds=3, rounds=6, batch_size=5, finish_rows=150)
     assert result.curves.scores["influence"].min() > 0.95
+
+
+def test_a_model_of_no_labels_can_be_tested_shown_and_audited():
+    X, y, _, _ = blobs()
+    labeller = run(Labeller(X, guesses=y, epsilon=1, random_state=0), y, 1)
+    assert "100%" in labeller._repr_html_() and labeller.status()["trend"]["latest"]["labels"] == 0
+    audited = Labeller(X, guesses=y, random_state=0)
+    audited.audit(0.9, 100)
+    assert run(audited, y).finished and set(audited.results().source) == {"human", "accepted"}

@@ -16,7 +16,7 @@ function roundStep(span, most) {
 
 export function trendChart(points, width, isShare, format) {
   const [height, left, right, top, bottom] = [230, 44, 10, 8, 40];
-  const lastX = Math.max(...points.map((point) => point.labels)) * 1.03;
+  const lastX = Math.max(1, ...points.map((point) => point.labels)) * 1.03;
   const highest = isShare ? 1 : Math.max(...points.map((point) => point.high)) || 1;
   const stepY = isShare ? 0.25 : roundStep(highest, 5);
   const lastY = Math.ceil(highest / stepY) * stepY;
