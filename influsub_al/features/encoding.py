@@ -20,7 +20,7 @@ from influsub_al.features.text_encoder import TextEncoder
 from influsub_al.features.words import TFIDF_CHARACTERS
 
 Fetch = Callable[[list[str]], Sequence[bytes | InputError]]
-# For each view of each column, a value for each row: floats, strings ("" for a gap) or vectors (None for a gap).
+# For each view, a value for each row: floats, strings ("" for a gap) or vectors (None for a gap).
 Values = dict[str, Any]
 
 RECIPE = 2  # part of each cache key: raise it when the same cell and encoder begin to give another vector

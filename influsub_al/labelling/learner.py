@@ -157,7 +157,7 @@ class Learner:
     ) -> list[Pick]:
         """Where the rows hold nothing to learn from, a label is best spent on a guess that may be wrong."""
         guesses = self.suggest(candidates)
-        sure = [(guesses[key][1] or 1.0) if key in guesses else 0.0 for key in candidates]
+        sure = np.array([(guesses[key][1] or 1.0) if key in guesses else 0.0 for key in candidates])
         order = np.lexsort((rng.random(len(sure)), model.guesses.advice(candidates).sureness, sure))
         is_random = rng.random(min(size, len(candidates))) < self.epsilon
         drawn = rng.choice(candidates, int(is_random.sum()), replace=False).tolist()
