@@ -14,7 +14,7 @@ from influsub_al.labelling.history import Outcome
 # A logistic regression. Its terms: the margin; a constant; the margin's square, which lets the random picks
 # say how sure the sure rows are; and the margin by the model's age, since it comes to mean more.
 PRIOR = np.array([5.0, 0.0, 0.0, 0.5])
-PRIOR_PRECISION = np.diag([0.25, 2.0, 0.06, 4.0])
+PRIOR_PRECISION = np.diag([0.25, 2.0, 0.2, 4.0])
 LEAST_SLOPE = 0.5
 
 

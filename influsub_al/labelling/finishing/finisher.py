@@ -25,7 +25,8 @@ CORRECTING_PACE, CORRECTING_LABELS = 0.3, 200  # once a label teaches this littl
 FREEZE_AHEAD = 0.6  # freeze once the corrections still to make are this share of the draws
 # A young model is overrated and learns fast. So it first gets this many labels for each draw, up to a limit.
 PATIENCE, PATIENT_LABELS = 1.3, 300
-FEWEST_DRAWN = 0.05  # of a batch, while checking: the draws also show how many errors are left
+CORRECTING_HITS = 0.5  # influence still earns its place while the model is wrong on more of its picks
+FEWEST_DRAWN = 0.25  # of a batch, near the end of a check: the draws also show how many errors are left
 DISPUTED_SHARE, REFREEZE_SAVING = 0.05, 0.6  # of the labels that a running check still needs
 
 
@@ -69,7 +70,7 @@ class Finisher:
         is_slow = (
             fresh.pace < CORRECTING_PACE and labels >= CORRECTING_LABELS and not isinstance(kind, Number)
         )
-        if not (endangered or is_slow):
+        if not (endangered or (is_slow and calibration.hit_rate < CORRECTING_HITS)):
             return live.noted(learner.choose(kind, keys, size, rng))
         self.facts["phase"] = "correcting"
         is_random = rng.random(min(size, len(keys))) < learner.epsilon
@@ -101,11 +102,12 @@ class Finisher:
         check, route = verdict.check, onward.route(verdict.terms)
         endangered = verdict.endangered(verdict.whole)
         draws = max(route.draws, verdict.draws_owed, 1)
-        share = 0.5 if endangered else max(draws / (draws + route.corrections), FEWEST_DRAWN)
+        boldness = onward.boldness(verdict.terms)
+        share = 0.5 if endangered else max(draws / (draws + route.corrections), FEWEST_DRAWN * boldness**2)
         ahead = sum(check.left[at] > verdict.reached for at in verdict.waiting)
         sizes, drawn_before = np.zeros(len(check.keys)), len(check.drawn)
         sizes[np.searchsorted(check.keys, frozen.keys)] = onward.sizes(frozen.chances, verdict.terms)
-        check.draw(max(int(np.ceil(share * size)) - ahead, 0), sizes, rng, onward.boldness(verdict.terms))
+        check.draw(max(int(np.ceil(share * size)) - ahead, 0), sizes, rng, boldness)
         check.save_draws(self.checks.state)
 
         waiting = check.keys[[*verdict.waiting, *check.drawn[drawn_before:]]].tolist()

@@ -127,10 +127,11 @@ class Verdict:
         kept = self._kept(tier)
 
         def is_endangered(name: Any, rows: list[int]) -> bool:
-            if np.count_nonzero(stands_for[rows]) < FEWEST_MISSES:
+            at_freeze, limit = stands_for[rows].sum(), LOST_FACTOR * self.terms.cap(kept[name])
+            if np.count_nonzero(stands_for[rows]) < FEWEST_MISSES or at_freeze <= limit:
                 return False
             if name not in _small_classes(kept):
-                return bool(stands_for[rows].sum() - len(rows) > LOST_FACTOR * self.terms.cap(kept[name]))
+                return bool(at_freeze - len(rows) > limit)
             is_missed = np.isin(np.arange(len(check.keys)), rows)
             winnings = self._winnings(tier, is_missed, int(self.terms.cap(kept[name])))
             return not evidence.is_enough(winnings, 1 - evidence.LEVEL)
