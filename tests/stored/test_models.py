@@ -22,8 +22,8 @@ MODELS = sorted(STORED.glob("*/*.joblib"))
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_stored_model_predicts_as_it_did(path, saved_again):
-    if path.stem == "dinov2":
-        pytest.importorskip("transformers", reason="needs the images extra")
+    if path.stem in ("dinov2", "two-views"):
+        pytest.importorskip("transformers", reason="needs the encoders extra")
     case = json.loads(path.with_name("predictions.json").read_text())[path.stem]
     model = pickle.loads(pickle.dumps(joblib.load(path))) if saved_again else joblib.load(path)
     predictions = model.predict_with_confidence(case["inputs"])
