@@ -22,7 +22,7 @@ def accuracy(strategy, model, X, y, seed):
 def main():
     args, gains = parser_for(__doc__, seeds=30).parse_args(), []
     for name in TABLES + TEXTS + IMAGES:
-        X, y = load(args.data, name, text_encoder="english")
+        X, y = load(args.data, name, text_encoder="minilm")
         ours, theirs = (
             Parallel(-1)(
                 delayed(accuracy)(strategy, logistic_for(name), X, y, seed) for seed in range(args.seeds)

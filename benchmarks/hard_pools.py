@@ -82,7 +82,7 @@ def shifted(args):
 
 
 def classes(args):
-    X, y = load(args.data, "banking77", text_encoder="english")
+    X, y = load(args.data, "banking77", text_encoder="minilm")
     for name, strategy in (PEERS | {"influence": influence_with()}).items():
         seeds = 200 if name == "random" else args.seeds
         needed = Parallel(-1)(delayed(_labels_to_find_all)(strategy, X, y, seed) for seed in range(seeds))

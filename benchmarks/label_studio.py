@@ -167,7 +167,10 @@ def report(name, values, unit, scale=1):
 
 
 def measure_late_rounds(studio, api, known, folder, seed):
-    with serve(studio, api, folder, seed) as (client, _):
+    with serve(studio, api, folder, seed) as (client, seconds):
+        print(f"First batch: {seconds:.1f} s")
+        status_when(client, lambda status: all(view["in_use"] for view in status["encoders"]["views"]))
+        print("Every encoder has joined.", flush=True)
         at_rest(client)
         report("Last label to new queue", round_seconds(api, known, 120), "s")
         status = at_rest(client)

@@ -18,7 +18,7 @@ IMAGES = ["mnist"]
 NUMBERS = ["abalone", "california_housing", "concrete", "diamonds"]
 
 
-def featurize(table: Any, text_encoder: str = "english") -> Any:
+def featurize(table: Any, text_encoder: str = "minilm") -> Any:
     return Featurizer(text_encoder).fit_transform(table)
 
 

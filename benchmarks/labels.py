@@ -38,7 +38,7 @@ def main():
     peers = {name: PEERS[name] for name in (args.peers.split(",") if args.peers else peers)}
     results = []
     for name in args.sets.split(",") if args.sets else names:
-        X, y = load(args.data, name, text_encoder="english")
+        X, y = load(args.data, name, text_encoder="minilm")
         model = OTHER_MODELS.get(args.model, logistic_for(name))
         options = {"batch_size": batch_size_for(y), "seeds": args.seeds, "max_pool": 4000, "n_jobs": -1}
         curves = replay(model, X, y, peers, **options)

@@ -56,7 +56,7 @@ def main():
     names = NUMBERS if args.model == "ridge" else TABLES + TEXTS + IMAGES
     print(f"{'':20}", *(f"{name:>10}" for name in methods))
     for name in args.sets.split(",") if args.sets else names:
-        X, y = load(args.data, name, text_encoder="english")
+        X, y = load(args.data, name, text_encoder="minilm")
         model, typical = (Ridge(), np.median) if args.model == "ridge" else (logistic_for(name), np.mean)
         random, *ours = typical(
             Parallel(-1)(delayed(curves)(model, X, y, s, methods) for s in range(args.seeds)), axis=0
