@@ -56,7 +56,7 @@ def snapshot(labeller: "Labeller", link: Callable[[int], str] | None) -> Facts:
         "kind": kind.name,
         "finish": progress(labeller),
         "round": labeller.history.number,
-        "rounds": [{key: one[key] for key in one if key != "sketch"} for one in rounds[-20:]],
+        "rounds": rounds[-20:],
         "tasks": {
             "total": len(pool.keys),
             "labelled": len(answers.labels),
